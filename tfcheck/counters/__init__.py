@@ -1,0 +1,1 @@
+"""Epoch and step arithmetic: planning it, checking what a script prints, and repairing it in source."""
