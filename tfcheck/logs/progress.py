@@ -1,0 +1,167 @@
+"""Counters and named values in what a training script prints.
+
+Scripts word their lines as they like, so this reads tokens (an epoch, a step, a name with a number) and not formats.
+A record ends with its line or, in text that lost its newlines, where a counter or a name comes again.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Literal
+
+from tfcheck.training.names import Kind, is_validation, kind_of
+
+ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+LONGEST_QUOTE = 200
+MOST_VALUES = 64
+
+_COUNT = r"(?:\d{1,3}(?:,\d{3}){1,3}(?!\d)|\d{1,12}(?!\d))"
+# Keras prints no newline after a bar, so the date of a TensorFlow message can follow a value's last digit.
+_NUMBER = (
+    r"[-+]?(?:\d{1,20}\.\d{1,20}?(?=20\d\d-\d\d-\d\d )|(?:\d{1,20}(?:\.\d{0,20})?|\.\d{1,20})(?:e[-+]?\d{1,3})?"
+    r"|(?:nan|inf(?:inity)?)(?:(?![a-z])|(?=warning|traceback|epoch|batch)))"
+)
+_TOKEN = re.compile(
+    rf"""
+    (?<![\w./\\])(?:
+        (?:(?P<epoch>epochs?|ep)|(?:global[ _]|train_)?(?:steps?|iter(?:ation)?s?|itr|it|(?:mini.?)?batch))
+        (?P<joint>[ :=\#\[(]{{0,12}})(?P<count>{_COUNT})(?![.:]\d|[a-z_])
+        (?:[ ]{{0,8}}(?:/|of|out[ ]of)[ ]{{0,8}}(?P<total>{_COUNT}))?
+        (?:\][ ]{{1,6}}(?P<unlabelled>\d{{1,9}})(?=[ ]time)|\][ ]?\[[ ]*(?P<bracketed>\d{{1,9}})\])?
+      | (?P<name>(?:(?:[dg]|gen|disc?|generator|discriminator|critic|adversarial|val|valid|validation|test|eval|best
+                      |min|max|data|batch|step|load|loading)[ ])?[a-z][\w./@-]{{0,40}})
+        (?:(?:[ ]?\([a-z]{{1,4}}\))?['"]?[ ]{{0,3}}[:=]|(?<=loss|psnr|time|data)(?:[ ]is)?[ ])[ \t]{{0,8}}
+        (?:\[|tf\.Tensor\(|np\.float\d\d\()?(?P<value>{_NUMBER})(?![:/]\d)(?:[ ]?(?P<unit>ms|us)\b)?
+      | (?P<done>{_COUNT})[ ]?/[ ]{{0,6}}(?P<all>{_COUNT}|unknown)(?![\w/]|\.\d)
+        (?:(?P<keras>[ ](?:\[[=>.]+\]|━+|-(?=[ ]\d+s)|(?=\d+s[ ])))|(?P<tqdm>[ ]\[\d+:\d\d))?
+      | (?P<pace>\d{{1,9}}(?:\.\d+)?)(?P<pace_unit>(?:ms|us|s)/(?:step|it|batch)|(?:it|batch)/s)
+      | (?P<leading>\d{{1,9}})(?=:?[ ]\[(?:d|discriminator)[ _]loss)
+    )
+    """,
+    re.I | re.X,
+)
+_VALIDATION = re.compile(r"(?<![a-z])(?:val|valid|validat\w+|eval\w*|test|testing|predict\w*)(?![a-z_/])", re.I)
+_SECONDS = {"ms": 1e-3, "us": 1e-6}
+
+
+@dataclass
+class Progress:
+    """One printed record. Names are lower case with underscores, and times are in seconds."""
+
+    epoch: int | None = None
+    epoch_total: int | None = None
+    step: int | None = None
+    step_total: int | None = None
+    values: dict[str, float] = field(default_factory=dict)
+    style: Literal["labelled", "bare", "keras", "tqdm"] = "bare"  # of the step counter
+    validation: bool = False  # the line says so
+    text: str = ""
+
+    @property
+    def has_loss(self) -> bool:
+        return any(kind_of(name).is_loss and not is_validation(name) for name in self.values)
+
+    @property
+    def is_partial(self) -> bool:
+        """A Keras bar on its way: its values are running averages that the finished bar repeats."""
+        return self.style == "keras" and self.step != self.step_total and not any(map(is_validation, self.values))
+
+
+def read_progress(text: str) -> Iterator[Progress]:
+    """The records in one line or many."""
+    if "\x1b" in text:
+        text = ANSI.sub("", text)
+    for line in text.replace("\b", "").splitlines():
+        yield from _read_line(line)
+
+
+def _read_line(line: str) -> Iterator[Progress]:
+    record, start, end = Progress(), 0, 0
+    for token in _TOKEN.finditer(line):
+        if _begins_another(record, token, token.start() - end):
+            if _finish(record, line, start, end):
+                yield record
+            record, start = Progress(), max(end, token.start() - 16)
+        _take(record, token, adjacent=token.start() - end <= 3)
+        end = token.end()
+    if end and _finish(record, line, start, end):
+        yield record
+
+
+def _begins_another(record: Progress, token: re.Match[str], distance: int) -> bool:
+    if distance > 120:
+        return True
+    if token["name"]:
+        return len(record.values) >= MOST_VALUES
+    if token["epoch"]:
+        # "step 10, epoch 1" is one record; an epoch after the values begins the next.
+        return record.epoch is not None or bool(record.values) or record.style in ("keras", "tqdm")
+    if token["pace"]:
+        return False
+    if token["keras"]:
+        return True
+    if token["done"] and record.style == "bare" and record.epoch is None and not record.values and distance <= 3:
+        return False  # "[2/25][10/500]"
+    return record.step is not None and (bool(record.values) or record.style != "labelled" or token["done"] is not None)
+
+
+def _take(record: Progress, token: re.Match[str], *, adjacent: bool) -> None:
+    if token["name"]:
+        name = _plain_name(token["name"])
+        if name:
+            record.values.setdefault(name, float(token["value"]) * _SECONDS.get(token["unit"], 1))
+    elif token["count"]:
+        _take_labelled(record, token)
+    elif token["done"]:
+        if record.step is not None and adjacent:
+            record.epoch, record.epoch_total = record.step, record.step_total
+        record.step, record.step_total = _whole(token["done"]), _whole(token["all"])
+        record.style = "keras" if token["keras"] else "tqdm" if token["tqdm"] else "bare"
+    elif token["pace"]:
+        pace, unit = float(token["pace"]), token["pace_unit"].lower()
+        if pace:
+            record.values["step_time"] = 1 / pace if unit.endswith("/s") else pace * _SECONDS.get(unit[:2], 1)
+    else:
+        record.step, record.style = int(token["leading"]), "labelled"
+
+
+def _take_labelled(record: Progress, token: re.Match[str]) -> None:
+    count, total = _whole(token["count"]), _whole(token["total"])
+    label = token.string[token.start() : token.start("joint")].lower()
+    if total is None and label in ("epochs", "steps", "iterations", "iters"):
+        return  # a setting, such as "epochs: 100"
+    if token["epoch"]:
+        record.epoch, record.epoch_total = count, total
+        step = token["unlabelled"] or token["bracketed"]
+        if step:
+            record.step, record.style = int(step), "labelled"
+    elif record.step is None or (record.step_total is None and total is not None):
+        record.step, record.step_total, record.style = count, total, "labelled"
+
+
+def _finish(record: Progress, line: str, start: int, end: int) -> bool:
+    """Whether the record says anything about training."""
+    if record.epoch is None and record.step is None:
+        if all(kind_of(name) is Kind.OTHER for name in record.values):
+            return False
+    elif record.epoch is None and record.style == "bare" and not record.values:
+        return False  # a lone fraction
+    record.text = line[start : min(end + (line[end : end + 1] in "])s"), start + LONGEST_QUOTE)].strip()
+    said = _VALIDATION.search(record.text)
+    # "Epoch 3 loss: 0.1, val loss: 0.2" is a training line; "Val [3/50] loss: 0.2" is not.
+    record.validation = bool(said and not re.search("loss|train", record.text[: said.start()], re.I))
+    return True
+
+
+@lru_cache(maxsize=1024)
+def _plain_name(name: str) -> str | None:
+    plain = re.sub(r"[ ./@-]+", "_", name.lower()).rstrip("_")
+    # "cuda_dnn.cc:384" and "device:GPU:0" have a name's form.
+    return None if re.search(r"(?:_(?:cc|py|h|cpp)|[cg]pu|^eta|task|replica|device|^line)$", plain) else plain
+
+
+def _whole(digits: str | None) -> int | None:
+    return int(digits.replace(",", "")) if digits and digits[0].isdigit() else None

@@ -1,0 +1,51 @@
+"""What a printed or logged value measures, going by its name."""
+
+from __future__ import annotations
+
+import re
+from enum import Enum
+from functools import lru_cache
+
+
+class Kind(Enum):
+    LOSS = "loss"
+    DISCRIMINATOR_LOSS = "discriminator loss"
+    ADVERSARIAL_LOSS = "adversarial loss"
+    PSNR = "PSNR"
+    WAIT_TIME = "time waiting for a batch"
+    STEP_TIME = "step time"
+    OTHER = "other"
+
+    @property
+    def is_loss(self) -> bool:
+        return self in (Kind.LOSS, Kind.DISCRIMINATOR_LOSS, Kind.ADVERSARIAL_LOSS)
+
+
+def _words(alternatives: str) -> str:
+    return rf"(?:^|_)(?:{alternatives})\d?(?:_|$)"
+
+
+_DISCRIMINATOR = "d|dis|disc|discr|discrim|discriminator|critic"
+# The first that matches decides.
+_KINDS = (
+    # Records, settings and weights: "best_loss: inf" is how a search for the best begins.
+    (Kind.OTHER, _words("best|min|max|lowest|weights?|scale|scaling|lambda|coeff?|factor|bicubic|baseline|size|fn")),
+    (Kind.PSNR, "psnr"),
+    (Kind.WAIT_TIME, r"^(?:time_|t_)?(?:data|load|loading|io|wait|fetch|input|reader)(?:_?(?:load|loading|wait))?"
+                     r"(?:_?(?:time|t|s|ms|cost))?$"),
+    (Kind.STEP_TIME, r"^(?:(?:batch|step|iter|train|compute|gpu|model)_?(?:time|t|s|ms|cost)|time|compute)$"),
+    (Kind.ADVERSARIAL_LOSS, _words("adv|adversarial|gan") + r"(?!d$|d_|acc)|^g_?gan"),
+    (Kind.DISCRIMINATOR_LOSS, rf"^(?=.*(?:loss|err|cost)).*{_words(_DISCRIMINATOR)}|^(?:{_DISCRIMINATOR})loss"
+                              r"|^(?:loss|err)d$|^l_d(?:_|$)"),
+    (Kind.LOSS, r"loss|^errg$|^l_|^mean_\w+_error$|" + _words("mse|mae|l1|l2|vgg|cost|perceptual|content")),
+)  # fmt: skip
+
+
+@lru_cache(maxsize=1024)
+def kind_of(name: str) -> Kind:
+    return next((kind for kind, pattern in _KINDS if re.search(pattern, name.lower())), Kind.OTHER)
+
+
+@lru_cache(maxsize=1024)
+def is_validation(name: str) -> bool:
+    return bool(re.search(_words("val|valid|validation|test|eval"), name.lower()))

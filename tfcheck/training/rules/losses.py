@@ -1,0 +1,108 @@
+"""Losses that show a run gone wrong."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import takewhile
+
+from tfcheck.findings import Finding, Severity
+from tfcheck.training.facts import TrainingFacts
+from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.series import Point
+from tfcheck.wording import counted
+
+# A float16 loss overflows now and then under loss scaling, and that step is skipped.
+BAD_READINGS = 3
+FIRST_STEPS = 5
+# SRGAN's discriminator loss is often low and comes back; only one that rounds to 0.000 and stays there counts.
+WON = 0.001
+GUESSING = (math.log(2), 2 * math.log(2))
+
+
+def nan_loss(facts: TrainingFacts) -> Iterator[Finding]:
+    lasting = [name for name in facts.bad_since if _lasts(facts, name)]
+    first = min(lasting, key=lambda name: (is_validation(name), facts.bad_since[name][0]), default=None)
+    seen = facts.non_finite
+    step, place = facts.bad_since[first] if first else (None, None)
+    evidence = []
+    if first:
+        finite = [point.value for point in facts.series[first].detailed if math.isfinite(point.value)]
+        before = f"; its last finite value was {finite[-1]:g}" if finite else " from its first reading"
+        evidence.append(f"{first} is {facts.series[first].recent[-1].value}{before}")
+    if seen:
+        if seen.step is not None and (step is None or seen.step <= step):
+            step, place = seen.step, None
+        subject = f"The {seen.what}" + (f" of {seen.network}" if seen.network else "")
+        evidence.append(seen.evidence or f"{subject} hold NaN or infinity")
+        if seen.save_prevented:
+            evidence.append(f"Stopped before they were saved to {seen.save_prevented}")
+    elif first:
+        subject = "The validation loss" if is_validation(first) else "The loss"
+    else:
+        return
+    when = f" at {place}" if place else f" at step {step:,}" if step is not None else ""
+    fix = (
+        "Add an epsilon inside sqrt and log, take cross-entropy from logits, lower the learning rate or clip "
+        "gradients, and scale the loss under float16. Resume from the last finite checkpoint: later ones are spoilt."
+    )
+    if step is not None and step <= FIRST_STEPS:
+        fix = (
+            "It was bad from the start, so check the inputs for NaN, and run `tfcheck env`: a CUDA older than the card "
+            f"computes NaN with no error. If both are sound:\n{fix}"
+        )
+    severity = Severity.WARNING if not seen and is_validation(first or "") else Severity.ERROR
+    yield Finding("nan-loss", severity, f"{subject} stopped being finite{when}", "\n".join(evidence), fix)
+
+
+def _lasts(facts: TrainingFacts, name: str) -> bool:
+    recent = facts.series[name].recent
+    bad = sum(1 for _ in takewhile(lambda point: not math.isfinite(point.value), reversed(recent)))
+    others = [other for other in facts.series if kind_of(other).is_loss and other not in facts.bad_since]
+    # A term that is not computed yet shows as the mean of nothing, beside losses that are fine.
+    if bad == len(recent) and others and kind_of(name) is not Kind.LOSS:
+        return False
+    return bad >= BAD_READINGS or facts.ended
+
+
+def discriminator_collapse(facts: TrainingFacts) -> Iterator[Finding]:
+    losses = {
+        name: series.detailed
+        for name, series in facts.series.items()
+        if kind_of(name) is Kind.DISCRIMINATOR_LOSS and not is_validation(name) and series.count
+    }
+    if not losses:
+        return
+    name, points = next(iter(losses.items()))
+    adversarial = [series.detailed for key, series in facts.series.items() if kind_of(key) is Kind.ADVERSARIAL_LOSS]
+    # A loss printed as 0 while the generator is pretrained has never been anything else.
+    has_trained = any(point.value for each in (*losses.values(), *adversarial) for point in each)
+    if has_trained and all(_persists(_stretch_near(each, 0, WON)) for each in losses.values()):
+        stretch = _stretch_near(points, 0, WON)
+        message = "The discriminator wins every time, so the generator learns little from it"
+        fix = "Pretrain the generator on pixel loss, lower the discriminator's learning rate, or smooth its labels."
+    elif all(_is_guessing(each) for each in losses.values()):
+        stretch = _stretch_near(points, points[-1].value, 2 * WON)
+        message = "The discriminator only guesses: its loss is pinned at that of a coin toss"
+        fix = "Check that it is trainable in its own step and that no sigmoid precedes a loss from logits."
+    else:
+        return
+    span = counted(stretch[-1].step - stretch[0].step + 1, "step")
+    evidence = f"{name} has stayed at {points[-1].value:.3f} for the last {span}"
+    fix += " Runs do recover from this, so look at the samples before you stop one."
+    yield Finding("discriminator-collapse", Severity.WARNING, message, evidence, fix)
+
+
+def _stretch_near(points: list[Point], level: float, tolerance: float) -> list[Point]:
+    return list(takewhile(lambda point: abs(point.value - level) <= tolerance, reversed(points)))[::-1]
+
+
+def _persists(stretch: list[Point], steps: int = 25) -> bool:
+    span = stretch[-1].step - stretch[0].step if stretch else 0
+    return (len(stretch) >= 25 and span >= steps - 1) or (len(stretch) >= 8 and span >= 300)
+
+
+def _is_guessing(points: list[Point]) -> bool:
+    stretch = max((_stretch_near(points, level, 1.5 * WON) for level in GUESSING), key=len)
+    # Every discriminator begins by guessing, so one that has not left that level yet gets longer.
+    return _persists(stretch, 100 if len(stretch) == len(points) else 25)

@@ -1,0 +1,103 @@
+"""PSNR that is measured wrongly, or stays where no trained network should."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+from tfcheck.findings import Finding, Severity
+from tfcheck.training.facts import PsnrCall, TrainingFacts
+from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.series import Point
+
+# Public reports of a broken run sit at 10-20 dB. Bicubic gives 22 dB or more on the usual sets at 4x.
+LOW_DB = 21.0
+# A GAN trades PSNR for texture, and may end a little under bicubic.
+ADVERSARIAL_ALLOWANCE_DB = 3.0
+FLAT_DB = 0.3
+VALIDATIONS = 6
+# PSNR printed for single batches says little until this many steps have passed.
+BATCH_STEPS = 300
+
+
+def psnr_max_val(facts: TrainingFacts) -> Iterator[Finding]:
+    for call in facts.psnr_calls:
+        span = _pixel_span(call)
+        if span is None or call.max_val <= 0:
+            continue
+        error_db = 20 * math.log10(call.max_val / span)
+        if abs(error_db) > 3:
+            pixels = f"peak at {call.peak:.3g}" if call.low is None else f"span {call.low:.3g} to {call.peak:.3g}"
+            yield Finding(
+                "psnr-max-val",
+                Severity.WARNING,
+                f"PSNR reads about {abs(error_db):.0f} dB too {'high' if error_db > 0 else 'low'}",
+                f"max_val is {call.max_val:g}, but the pixels {pixels}",
+                f"Pass max_val={span:g}, then measure saved checkpoints again.",
+                where=call.where,
+            )
+            return
+
+
+def _pixel_span(call: PsnrCall) -> float | None:
+    """The range that the pixels are surely on. Bicubic resizing overshoots, so the bounds have slack."""
+    if call.peak is None:
+        return None
+    if 16 < call.peak < 320 and call.max_val <= 2:
+        return 255
+    if call.low is not None and -1.3 < call.low < -0.5 and 0 < call.peak < 1.3:
+        return 2
+    # A dark 0-255 crop peaks at exactly 0 or 1, and a bright -1..1 crop looks like 0-1.
+    if 0 < call.peak < 1.5 and call.max_val > 16 and not (call.peak == 1 and call.low == 1):
+        return 1
+    return None
+
+
+def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
+    names = [name for name in facts.series if kind_of(name) is Kind.PSNR]
+    if not names:
+        return
+    name = max(names, key=is_validation)
+    points = [point for point in facts.series[name].points if math.isfinite(point.value)]
+    level = _flat_level(points, per_batch=not is_validation(name))
+    if level is None:
+        return
+    adversarial = facts.adversarial or any(kind_of(each) is Kind.DISCRIMINATOR_LOSS for each in facts.series)
+    floor = LOW_DB
+    if facts.bicubic_psnr is not None:
+        floor = facts.bicubic_psnr - (ADVERSARIAL_ALLOWANCE_DB if adversarial else FLAT_DB)
+    # The fall of PSNR once a GAN phase begins is normal.
+    if level >= floor or (adversarial and max(point.value for point in points) > max(floor, level + 1)):
+        return
+    beside = "far below what bicubic resizing usually gives"
+    if facts.bicubic_psnr is not None:
+        beside = f"below the {facts.bicubic_psnr:.1f} dB of bicubic resizing"
+    evidence = f"{name} went from {points[0].value:.2f} to {points[-1].value:.2f} over {facts.series[name].count:,} "
+    yield Finding(
+        "metric-plateau",
+        Severity.WARNING,
+        f"PSNR is flat at {level:.1f} dB, {beside}",
+        "\n".join([evidence + "readings", *facts.plateau_clues]),
+        "Training longer will not help. Check, in this order:\n"
+        "1. that LR, HR, the network's output and max_val use one pixel range (0-1, -1..1 or 0-255);\n"
+        "2. that each LR image is paired and cropped with its own HR image (`tfcheck data ROOT --deep`);\n"
+        "3. the learning rate.",
+    )
+
+
+def _flat_level(points: list[Point], *, per_batch: bool) -> float | None:
+    """The level of the last two thirds of the readings, if they surely neither rise nor fall."""
+    if len(points) < VALIDATIONS:
+        return None
+    span = points[-1].step - points[0].step
+    if per_batch and span < min(BATCH_STEPS, 10 * (len(points) - 1)):
+        return None
+    third = len(points) // 3
+    values = [point.value for point in points[-2 * third :]]
+    earlier, later = sum(values[:third]) / third, sum(values[third:]) / third
+    rises = [after - before for before, after in zip(values, values[1:])]
+    error = sum(map(abs, rises)) / len(rises) / math.sqrt(third)
+    # A young run that gains a little at every validation is slow, not stuck.
+    if span < BATCH_STEPS and min(rises) > 0 and later - earlier > 0.02:
+        return None
+    return later if abs(later - earlier) < FLAT_DB and error < 2 * FLAT_DB else None

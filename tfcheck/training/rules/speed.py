@@ -1,0 +1,98 @@
+"""Time that goes to something other than training."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+
+from tfcheck.findings import Finding, Severity
+from tfcheck.training.facts import InputWait, Retracing, TrainingFacts
+from tfcheck.training.names import Kind, kind_of
+from tfcheck.wording import counted, duration
+
+# TensorFlow's own warning comes at 5 traces in 10 calls.
+TRACES = 5
+STARVED_SHARE = 0.2
+STARVED_STEPS = 5
+# Handing over a ready batch takes up to about this long, however good the pipeline.
+HANDOVER_SECONDS = 0.002
+PRECUT = "Cut large images into patches once, so that no step decodes a whole 2K PNG for one small crop."
+
+
+def retracing(facts: TrainingFacts) -> Iterator[Finding]:
+    often = [each for each in facts.retracing if each.traces >= TRACES and 2 * each.traces >= each.calls]
+    if not often:
+        return
+    worst = max(often, key=_is_training)
+    evidence = f"{worst.function} was traced {worst.traces:,} times in {counted(worst.calls, 'call')}"
+    yield Finding(
+        "retracing",
+        Severity.WARNING if _is_training(worst) else Severity.NOTE,
+        "The training step is traced again and again, which is slow and leaks memory"
+        if _is_training(worst)
+        else "A function is traced again for each new input, which costs little outside the training step",
+        evidence + (f"\n{worst.cause}" if worst.cause else ""),
+        "Pass tensors, not Python numbers (tf.constant(step)). Give tf.function an input_signature with None for the "
+        "sides that vary, and create the function once, outside the loop.",
+        where=worst.where,
+    )
+
+
+def _is_training(each: Retracing) -> bool:
+    if each.training is not None:
+        return each.training
+    # Keras 3 gives its functions one name in training and prediction; optimizers trace once for each variable.
+    elsewhere = "predict|test|val|infer|resolve|upscale|psnr|ssim|one_step_on|multi_step_on|_update_step_xla"
+    return not re.search(elsewhere, each.function, re.I)
+
+
+def input_starved(facts: TrainingFacts) -> Iterator[Finding]:
+    wait = facts.input_wait or _printed_wait(facts)
+    if wait is None or wait.steps < STARVED_STEPS or wait.wait_seconds < HANDOVER_SECONDS * wait.steps:
+        return
+    share = wait.wait_seconds / (wait.wait_seconds + wait.compute_seconds)
+    if share < STARVED_SHARE:
+        return
+    evidence = (
+        f"Over {counted(wait.steps, 'step')}, each waited {duration(wait.wait_seconds / wait.steps)} for its batch "
+        f"and computed for {duration(wait.compute_seconds / wait.steps)}"
+    )
+    if wait.gpu_use is not None:
+        evidence += f"; the GPU was {wait.gpu_use:.0%} busy"
+    message = f"Training waits for data {share:.0%} of the time"
+    yield Finding("input-starved", Severity.WARNING, message, evidence, f"{_pipeline_fix(wait)}\n{PRECUT}")
+
+
+def _pipeline_fix(wait: InputWait) -> str:
+    if wait.pipeline == "python":
+        return "Load batches in the background: read files in a tf.data map with num_parallel_calls, then prefetch(2)."
+    if wait.pipeline == "sequence":
+        return "Give the Sequence workers: workers=4 in fit() on Keras 2, or in its constructor on Keras 3."
+    if wait.pipeline == "generator":
+        return "from_generator runs in one thread: yield file names, decode them in a parallel map, and prefetch(2)."
+    changes = [
+        change
+        for change, made in (
+            ("pass num_parallel_calls=tf.data.AUTOTUNE to map()", wait.parallel_map),
+            ("end the pipeline with prefetch(2)", wait.prefetched),
+        )
+        if not made
+    ]
+    return f"In tf.data, {' and '.join(changes)}." if changes else "Keep the images on a local disk, or cache() them."
+
+
+def _printed_wait(facts: TrainingFacts) -> InputWait | None:
+    """From times that the script prints itself. The first readings are warm-up."""
+    names = {kind_of(name): name for name in reversed(facts.series)}
+    if Kind.WAIT_TIME not in names or Kind.STEP_TIME not in names:
+        return None
+    totals = dict(facts.series[names[Kind.STEP_TIME]].points[2:])
+    pairs = [(wait, totals[step]) for step, wait in facts.series[names[Kind.WAIT_TIME]].points[2:] if step in totals]
+    pairs = [(wait, total) for wait, total in pairs if 0 <= wait < math.inf and 0 <= total < math.inf]
+    # A script that prints once an epoch, at its first batch, shows a wait that the other steps do not have.
+    if sum(wait >= STARVED_SHARE * total for wait, total in pairs) * 3 < len(pairs):
+        return None
+    waited, timed = sum(wait for wait, _ in pairs), sum(total for _, total in pairs)
+    apart = re.match("compute|gpu|model", names[Kind.STEP_TIME]) or any(wait > total for wait, total in pairs)
+    return InputWait(waited, timed if apart else timed - waited, len(pairs))

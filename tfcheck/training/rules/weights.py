@@ -1,0 +1,92 @@
+"""Networks that do not learn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+
+from tfcheck.findings import Finding, Severity
+from tfcheck.training.facts import FrozenReason, FrozenWeights, TrainingFacts
+from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.series import Series
+
+REASONS: dict[FrozenReason | None, tuple[str, str]] = {
+    "zero-rate": ("its learning rate is 0", "Check the rate and its schedule: a decay may have reached 0."),
+    "no-gradients": (
+        "its gradients are None",
+        "Compute the loss inside the tape from the network's output, with no NumPy, integer cast or stop_gradient "
+        "between them, and ask for the gradients of that same network's weights.",
+    ),
+    "zero-gradients": (
+        "its gradients are all zero",
+        "Look for a loss weight of 0, rounding or clipping of the output, or a saturated last activation.",
+    ),
+    "not-trainable": (
+        "it has no trainable weights",
+        "Set trainable = True around the network's own training step. Keras 3 reads that flag at the first step, not "
+        "at compile(), so compiling the discriminator and then freezing it leaves it frozen.",
+    ),
+    "rebuilt": (
+        "the step trains another copy of it",
+        "Build the model once. Save it with save_weights(), and do not rebuild or reload it into a new object.",
+    ),
+    None: (
+        "",
+        "Check that the optimizer is given this network's current weights, that they are trainable, and that the "
+        "learning rate is above 0.",
+    ),
+}
+SAME_READINGS = 6
+SAME_DIGITS = 4
+# A loss that converges creeps into its last value; one that freezes jumps there.
+ABRUPT = 0.003
+
+
+def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
+    for frozen in facts.frozen:
+        yield _measured(frozen)
+    if facts.frozen:
+        return
+    losses = [name for name in facts.series if kind_of(name) is Kind.LOSS and not is_validation(name)]
+    stuck = {name: count for name, series in facts.series.items() if (count := _stuck_readings(series))}
+    # A term of the loss may be constant, and a script may repeat its latest PSNR on every line until the next.
+    names = (losses if all(name in stuck for name in losses) else []) or [
+        name
+        for name in stuck
+        if (kind_of(name) is Kind.PSNR or (kind_of(name) is Kind.LOSS and is_validation(name)))
+        and _is_fresh_each_time(name, facts.series[name], stuck[name])
+    ]
+    if names:
+        name = names[0]
+        evidence = f"{name} is {facts.series[name].recent[-1].value:.10g} in each of its last {stuck[name]} readings"
+        yield Finding("weights-frozen", Severity.WARNING, "The weights seem not to change", evidence, REASONS[None][1])
+
+
+def _measured(frozen: FrozenWeights) -> Finding:
+    because, fix = REASONS[frozen.reason]
+    subject = f"The network {frozen.network}" if frozen.network else "A network"
+    state = "is not being trained" if frozen.step is None else f"stopped changing after step {frozen.step:,}"
+    evidence = frozen.evidence or "Its weights are the same from one check to the next"
+    if frozen.just_before:
+        evidence += f"\nJust before: {frozen.just_before}"
+    message = f"{subject} {state}" + (f": {because}" if because else "")
+    return Finding("weights-frozen", Severity.ERROR, message, evidence, fix, where=frozen.where)
+
+
+def _stuck_readings(series: Series) -> int:
+    """How many of the latest readings are identical in enough digits to rule out chance, or 0."""
+    runs = [(value, len(list(same))) for value, same in groupby(point.value for point in series.detailed)]
+    if not runs:
+        return 0
+    value, count = runs[-1]
+    if count < SAME_READINGS or not math.isfinite(value) or float(f"{value:.{SAME_DIGITS - 1}g}") == value:
+        return 0
+    if len(runs) > 1 and (abs(runs[-2][0] - value) < ABRUPT * abs(value) or any(n > 2 for _, n in runs[:-1])):
+        return 0
+    return count
+
+
+def _is_fresh_each_time(name: str, series: Series, stuck: int) -> bool:
+    before, last = list(series.recent)[-2:]
+    return last.step - before.step > 1 and (series.count > stuck or name.startswith("val_"))
