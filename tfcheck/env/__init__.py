@@ -1,0 +1,1 @@
+"""Why the GPU is unused: facts about the packages, the driver and the libraries, and the rules that judge them."""

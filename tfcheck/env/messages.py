@@ -1,0 +1,188 @@
+"""Reads TensorFlow's own words about start-up and the GPU into facts, from a probe's stderr or from a log."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from tfcheck.env.facts import Card, EnvFacts, Library, Sign, numbers
+
+# Each wording is a lower-case phrase that is cheap to look for, and a pattern for the words to quote. A space in a
+# pattern stands for any white space, since pastes are wrapped. Nothing is anchored: they also lose their newlines.
+WORDINGS: tuple[tuple[Sign, str, str], ...] = (
+    (Sign.NO_TENSORFLOW, "no module named", r"No module named '?tensorflow(?![\w.])'?"),
+    (Sign.NUMPY_TOO_NEW, "using numpy 1", r"A module that was compiled using NumPy 1\.x cannot be run in( NumPy \S+)?"),
+    (Sign.NUMPY_TOO_NEW, "_array_api", r"_ARRAY_API not found"),
+    (Sign.NUMPY_TOO_NEW, "dtype size changed", r"numpy\.dtype size changed.{0,60}?Expected 96 from C header, got 88"),
+    (Sign.NUMPY_TOO_NEW, "in the numpy 2", r"tensorflow.{0,300}?`np\.\w+` was removed in the NumPy 2\.0 release"),
+    (
+        Sign.NUMPY_TOO_OLD,
+        "api version 0x",
+        r"compiled against (NumPy C-)?API version 0x\w+( but this version.{0,30}x\w+)?",
+    ),
+    (Sign.NUMPY_TOO_OLD, "size changed", r"numpy\.\w+ size changed.{0,60}?Expected (?!96 )\d+ from C header, got \d+"),
+    (Sign.PROTOBUF_MISMATCH, "descriptors cannot", r"Descriptors cannot (not )?be created directly"),
+    (Sign.PROTOBUF_MISMATCH, "google.protobuf", r"cannot import name '\w+' from 'google\.protobuf[\w.]*'"),
+    (Sign.PROTOBUF_MISMATCH, "versionerror", r"VersionError: Detected (incompatible|mismatched) Protobuf[^\n]{0,200}"),
+    (Sign.NATIVE_RUNTIME_FAILED, "native tensorflow", r"Failed to load the native TensorFlow runtime"),
+    (
+        Sign.METAL_PLUGIN_FAILED,
+        "libmetal_plugin",
+        r"libmetal_plugin\.dylib.{0,40}?(Symbol not found|Library not loaded)",
+    ),
+    (
+        Sign.NATIVE_WINDOWS,
+        "native windows",
+        r"GPU support is not available on native Windows( for TensorFlow >= 2.11)?",
+    ),
+    (Sign.CPU_BUILD, "not built with", r"(binary|TensorFlow) was not built with (GPU|CUDA)(/ROCm)? support"),
+    (Sign.CPU_BUILD, "with cuda", r"built with CUDA( support)?\W{1,6}False"),
+    (Sign.CPU_BUILD, "with_cuda", r"built_with_cuda\W{1,12}False"),
+    (Sign.CPU_BUILD, "is_cuda_build", r"is_cuda_build\W{1,6}False"),
+    (Sign.NO_DRIVER, "kernel driver does", r"kernel driver does not appear to be running on this host"),
+    (Sign.NO_DRIVER, "/proc/driver/nvidia", r"/proc/driver/nvidia/version does not exist"),
+    (Sign.NO_DRIVER, "no nvidia gpu device", r"no NVIDIA GPU device is present"),
+    (Sign.NO_DRIVER, "nvidia-smi has failed", r"NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA"),
+    (Sign.DRIVER_MISMATCH, "match dso", r"kernel version [\d.]+ does not match DSO version [\d.]*\d"),
+    (Sign.DRIVER_MISMATCH, "driver/library", r"Driver/library version mismatch"),
+    (Sign.DRIVER_TOO_OLD, "is insufficient", r"CUDA driver version is insufficient( for CUDA runtime version)?"),
+    (Sign.DRIVER_TOO_OLD, "unsupported_ptx", r"CUDA_ERROR_UNSUPPORTED_PTX_VERSION"),
+    (Sign.DRIVER_TOO_OLD, "unsupported toolchain", r"PTX was compiled with an unsupported toolchain"),
+    (Sign.GPUS_HIDDEN, "hides all gpus", r"CUDA_VISIBLE_DEVICES is set to .{1,30}? this hides all GPUs from CUDA"),
+    (Sign.NO_GPU, "gpus available", r"(Num(ber of)? )?GPUs Available\W{1,4}(0(?![\w.-])|\[\])"),
+    (Sign.NO_GPU, "gpu available", r"GPU (is )?available\W{1,4}(False|\[\])"),
+    (Sign.NO_GPU, "find cuda drivers", r"Could not find cuda drivers on your machine"),
+    (Sign.NO_GPU, "gpu device not found", r"Error: GPU device not found"),
+    (Sign.LIBRARIES_MISSING, "some gpu libraries", r"Cannot dlopen some GPU libraries"),
+    (Sign.LIBRARIES_MISSING, "skipping registering", r"Skipping registering GPU devices"),
+    (
+        Sign.LATE_LIBRARY_MISSING,
+        "could not lo",
+        r"Could not (load library|locate) (lib)?(cudnn|zlibwapi|cublas)[\w.]*\w",
+    ),
+    (Sign.LATE_LIBRARY_MISSING, "importerror: libcu", r"ImportError: libcu(?!da\.)[\w.]+: cannot open shared object"),
+    (Sign.LATE_LIBRARY_MISSING, "could not find 'cu", r"Could not find 'cu\w+\.dll'"),
+    (Sign.CARD_TOO_OLD, "minimum required cuda", r"minimum required Cuda capability is \d+\.\d"),
+    (
+        Sign.TOO_FEW_CORES,
+        "minimum required count",
+        r"(core|multiprocessor) count: \d+\. The minimum required count is \d+",
+    ),
+    (
+        Sign.NO_MACHINE_CODE,
+        "kernel binaries",
+        r"not built with CUDA kernel binaries compatible with compute capability \d+\.\d",
+    ),
+    (Sign.KERNELS_FAILED, "invalid_ptx", r"CUDA_ERROR_INVALID_PTX"),
+    (Sign.KERNELS_FAILED, "no_binary_for_gpu", r"CUDA_ERROR_NO_BINARY_FOR_GPU"),
+    (Sign.KERNELS_FAILED, "no kernel image", r"no kernel image is available( for execution on the device)?"),
+    (Sign.KERNELS_FAILED, "invalid_handle", r"cuLaunchKernel.{0,160}?failed with 'CUDA_ERROR_INVALID_HANDLE'"),
+    (
+        Sign.CUDNN_MISMATCH,
+        "runtime cudnn",
+        r"Loaded runtime CuDNN library: [\d.]+ .{0,40}?was compiled with:? [\d.]*\d",
+    ),
+    (Sign.CUDNN_FAILED, " handle", r"(Could not|failed to) create (cudnn|cublas) handle(: CU\w+)?"),
+    (Sign.CUDNN_FAILED, "convolution algorithm", r"Failed to get convolution algorithm"),
+    (Sign.CUDNN_FAILED, "dnn library", r"DNN library (is not found|initialization failed)"),
+    (Sign.NO_LIBDEVICE, "libdevice not found", r"libdevice not found( at \S{1,200}\.bc)?"),
+    (Sign.LIBDEVICE_WARNING, "libdevice directory", r"Can't find libdevice directory"),
+    (Sign.JIT_FAILED, "jit compilation failed", r"JIT compilation failed"),
+    (Sign.OUT_OF_MEMORY, "oom when allocating", r"OOM when allocating"),
+    (
+        Sign.NCHW_ON_CPU,
+        "supports",
+        r"((Conv\w+ op|conv implementation|Default \w+) )(currently )?only supports (the )?NHWC"
+        r"( tensor format)?( on (the|device type) CPU)?",
+    ),
+    (Sign.NCHW_ON_CPU, "only nhwc", r"Only NHWC data_format supported on CPU"),
+    (
+        Sign.NCHW_ON_CPU,
+        "depthtospace",
+        r"(Could not find device for node|No OpKernel was registered).{0,80}?DepthToSpace"
+        r".{0,160}?NCHW",
+    ),
+)
+
+# The libraries without which no GPU is registered. TensorRT, CUPTI, NCCL and NVML are optional.
+REQUIRED_LIBRARY = r"(?:lib)?(?:cudart|cublas|cublasLt|cufft|curand|cusolver|cusparse|cudnn)(?:\.so|64_)[\w.]*"
+DETAILS = {
+    "load dynamic library": (
+        rf"Could not load dynamic library '(?:(?P<driver>libcuda\.so[.\d]*|nvcuda\.dll)|(?P<library>{REQUIRED_LIBRARY}))'"
+        r"(?:; dlerror: (?P<dlerror>[^\n;]{0,300}?(?:directory|not found|symbol: \w+|too short|ELF \w+)))?"
+    ),
+    "importerror: libcuda.": r"ImportError: (?P<driver>libcuda\.so\.1): cannot open shared object",
+    "call to cuinit": r"failed call to cuInit:.{0,80}?(?:CUDA_ERROR_(?P<cu_init>[A-Z_]+)|ERROR \((?P<cu_code>\d+)\))",
+    "cuda_visible_devices": r'env: CUDA_VISIBLE_DEVICES="(?P<visible>[^"\n]{0,200})"',
+    "created ": r"Created (?:TensorFlow )?device \(?/\S{0,60}device:GPU:\d+ with (?P<listed>\d+) MB",
+    "physicaldevice(": r"PhysicalDevice\(name='/physical_device:GPU:(?P<listed>\d+)'",
+    "gpus available:": r"GPUs Available: (?P<listed>[1-9]\d?)(?![\w.-])",
+    "compute capability": r"name: (?P<card>[^,\n]{1,80}), pci bus id: \S+ compute capability: (?P<capability>\d+\.\d)",
+    "opened dynamic library": (
+        r"opened dynamic library (?:libcudart\.so\.(?P<cuda>\d+\.\d)|cudart64_(?P<cuda_dll>\d{2,3})\.dll)"
+    ),
+    "kernel reported": r"kernel reported version is: (?P<driver_version>\d+\.[\d.]*\d)",
+}
+CU_INIT_CODES = {"34": "STUB_LIBRARY", "100": "NO_DEVICE", "303": "SHARED_OBJECT_INIT_FAILED", "999": "UNKNOWN"}
+MOST_KEPT = 32  # cards or libraries, so that no log makes the facts grow without bound
+
+# Text that holds none of these, in lower case, has nothing for `read_messages`.
+KEYWORDS = tuple(dict.fromkeys([*(keyword for _, keyword, _ in WORDINGS), *DETAILS]))
+
+
+def read_messages(text: str, facts: EnvFacts) -> None:
+    """Add what `text` says to `facts`. It may be a line, or a whole output; call again for each further piece."""
+    lowered = " ".join(text.lower().split())
+    for sign, keyword, pattern in WORDINGS:
+        if sign not in facts.said and keyword in lowered and (match := _compiled(pattern).search(text)):
+            facts.said[sign] = _quote(match)
+    for match in _details(text, lowered):
+        _note(match, facts)
+    if Sign.CUDNN_MISMATCH in facts.said:
+        versions = re.findall(r"(?:library:|with:?) ([\d.]+)", facts.said[Sign.CUDNN_MISMATCH], re.IGNORECASE)
+        facts.cudnn_loaded, facts.build.cudnn = numbers(versions[0]), numbers(versions[-1])
+
+
+def _details(text: str, lowered: str) -> Iterator[re.Match[str]]:
+    for keyword, pattern in DETAILS.items():
+        if keyword in lowered:
+            yield from _compiled(pattern).finditer(text)
+
+
+def _note(match: re.Match[str], facts: EnvFacts) -> None:
+    found = {name: value for name, value in match.groupdict().items() if value is not None}
+    if ".dll" in match[0]:
+        facts.host.system = facts.host.system or "Windows"
+    if "driver" in found:
+        facts.said.setdefault(Sign.NO_DRIVER, _quote(match))
+    elif "library" in found and len(facts.libraries) < MOST_KEPT:
+        name = found["library"]
+        facts.libraries.setdefault(name, Library(name)).error = found.get("dlerror", "could not be loaded")
+    elif "cu_init" in found or "cu_code" in found:
+        facts.said.setdefault(Sign.CU_INIT_FAILED, _quote(match))
+        name = found.get("cu_init") or CU_INIT_CODES.get(found["cu_code"], found["cu_code"])
+        facts.driver.cu_init = facts.driver.cu_init or name.upper()
+    elif "visible" in found:
+        facts.variables.setdefault("CUDA_VISIBLE_DEVICES", found["visible"])
+    elif "listed" in found:
+        facts.gpu_listed = True
+    elif "card" in found:
+        card = Card(" ".join(found["card"].split()), numbers(found["capability"]))
+        if len(facts.driver.cards) < MOST_KEPT and all(each.name != card.name for each in facts.driver.cards):
+            facts.driver.cards.append(card)
+    elif "cuda" in found or "cuda_dll" in found:
+        version = numbers(found["cuda"]) if "cuda" in found else divmod(int(found["cuda_dll"]), 10)
+        # From CUDA 11 on, the file's name gives only the major version.
+        facts.build.cuda = facts.build.cuda or (version if version < (11,) else version[:1])
+    elif "driver_version" in found:
+        facts.driver.version = facts.driver.version or found["driver_version"]
+
+
+def _quote(match: re.Match[str]) -> str:
+    return " ".join(match[0].split())
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern.replace(" ", r"\s+"), re.IGNORECASE | re.DOTALL)

@@ -1,0 +1,114 @@
+"""CUDA libraries that are missing, shadowed or of the wrong version."""
+
+from __future__ import annotations
+
+from tfcheck.env.commands import gpu_wheel, pip, set_variables
+from tfcheck.env.facts import EnvFacts, Library, Sign, dotted
+from tfcheck.env.remedies import shadowed
+from tfcheck.env.rules.wording import error, lines, remedy_text, tensorflow
+from tfcheck.findings import Finding
+
+PUT_FIRST = "Put the copy that was installed with TensorFlow first on the search path:"
+
+
+def library_missing(facts: EnvFacts) -> Finding | None:
+    if Sign.LATE_LIBRARY_MISSING in facts.said and not facts.gpu_computed:
+        words = facts.said[Sign.LATE_LIBRARY_MISSING]
+        zlib = "cuDNN 8 needs zlibwapi.dll on PATH, as NVIDIA's cuDNN installation guide describes."
+        fix = zlib if "zlibwapi" in words else _install(facts)
+        return error("cuda-library-missing", f"{tensorflow(facts)} cannot load a CUDA library", words, fix)
+    missing = facts.missing_libraries
+    if facts.gpu_listed or not (missing or Sign.LIBRARIES_MISSING in facts.said):
+        return None
+    names = ", ".join(each.name for each in missing) or "some of its CUDA libraries"
+    lead = (
+        "It is all installed, but off the search path. Before Python starts, or in the environment's activate script:"
+    )
+    return error(
+        "cuda-library-missing",
+        f"{tensorflow(facts)} cannot load {names}",
+        lines(*map(_whereabouts, missing)) or facts.said[Sign.LIBRARIES_MISSING],
+        remedy_text("cuda-library-missing", facts, PUT_FIRST if any(each.path for each in missing) else lead)
+        or lines(_install(facts), None if missing else "`tfcheck env` on that machine names the library."),
+    )
+
+
+def library_shadowed(facts: EnvFacts) -> Finding | None:
+    """Another copy is no fault in itself: it is blamed only when the GPU then fails."""
+    failed = next((op for op in facts.gpu_ops if op.error), None)
+    if failed is None or facts.missing_libraries or not shadowed(facts):
+        return None
+    return error(
+        "cuda-library-missing",
+        "Other copies shadow the CUDA libraries that were installed with TensorFlow",
+        lines(*map(_whereabouts, shadowed(facts)), f"{failed.name}: {failed.error}"),
+        remedy_text("cuda-library-missing", facts, PUT_FIRST) or "",
+    )
+
+
+def cudnn_mismatch(facts: EnvFacts) -> Finding | None:
+    loaded, built = facts.cudnn_loaded, facts.build.cudnn
+    predicted = len(loaded) > 1 and loaded[:2] < built[:2]
+    if facts.gpu_computed or not (predicted or Sign.CUDNN_MISMATCH in facts.said):
+        return None
+    cudnn = next((each for each in facts.libraries.values() if "cudnn" in each.name and each.path), None)
+    return error(
+        "cudnn-mismatch",
+        f"cuDNN {dotted(loaded)} is loaded, but {tensorflow(facts)} was built with {dotted(built)}",
+        lines(facts.said.get(Sign.CUDNN_MISMATCH), _whereabouts(cudnn) if cudnn else None),
+        remedy_text("cudnn-mismatch", facts, PUT_FIRST)
+        or lines(
+            f"Install cuDNN {dotted(built[:2])} or a later {dotted(built[:1])}.x in place of this one.",
+            pip(facts, "install", gpu_wheel(facts)) if _has_cuda_extra(facts) else None,
+        ),
+    )
+
+
+def libdevice_missing(facts: EnvFacts) -> Finding | None:
+    said = facts.said
+    # The warning alone is harmless to a program that needs nothing from libdevice.
+    warned = Sign.JIT_FAILED in said and said.get(Sign.LIBDEVICE_WARNING)
+    words = said.get(Sign.NO_LIBDEVICE) or warned or said.get(Sign.JIT_FAILED)
+    if not words or facts.gpu_computed:
+        return None
+    return error(
+        "libdevice-missing",
+        "XLA cannot find libdevice, which optimizers and some ops need on a GPU",
+        words,
+        remedy_text("libdevice-missing", facts, "Tell XLA where it is:")
+        or lines(
+            "Install it, and name the folder that holds nvvm/libdevice:",
+            pip(facts, "install", f"nvidia-cuda-nvcc-cu{facts.build.cuda[0] if facts.build.cuda else 12}"),
+            set_variables(facts, {"XLA_FLAGS": "--xla_gpu_cuda_data_dir=SITE_PACKAGES/nvidia/cuda_nvcc"}),
+        ),
+    )
+
+
+def _whereabouts(library: Library) -> str:
+    if library.path is None:
+        if library.spare:
+            return f"{library.name} is at {library.spare}, where TensorFlow does not look"
+        return f"{library.name}: {(library.error or 'not found').removeprefix(f'{library.name}: ')}"
+    instead = f", in place of {library.spare}" if library.spare else ""
+    return f"{library.name} comes from {library.path}{instead}" + (f": {library.error}" if library.error else "")
+
+
+def _has_cuda_extra(facts: EnvFacts) -> bool:
+    return facts.host.system != "Windows" and facts.release >= (2, 15)
+
+
+def _install(facts: EnvFacts) -> str:
+    if _has_cuda_extra(facts):
+        return pip(facts, "install", gpu_wheel(facts))
+    build = facts.build
+    path = "PATH" if facts.host.system == "Windows" else "LD_LIBRARY_PATH"
+    if len(build.cuda) > 1 and build.cudnn:
+        cuda, cudnn = dotted(build.cuda[:2]), dotted(build.cudnn[:2])
+        return lines(
+            f"Install CUDA {cuda} and cuDNN {cudnn} (newer ones do not load) in a folder on {path}. With conda:",
+            f"conda install -c conda-forge cudatoolkit={cuda} cudnn={cudnn}",
+        )
+    return lines(
+        f"Install the very CUDA and cuDNN that this release was built with (newer ones do not load), on {path}.",
+        None if facts.host.system == "Windows" else f"From TensorFlow 2.15: {pip(facts, 'install', gpu_wheel(facts))}",
+    )
