@@ -18,6 +18,7 @@ CODES = frozenset(
 
     missing-folder nested-folder not-extracted empty-dataset incomplete-dataset stray-file corrupt-image wrong-format
     channel-mismatch bit-depth missing-pair lr-hr-mismatch wrong-pair duplicate-image split-leak crop-too-large
+    kernel-mismatch
 
     oom-recovered oom-gpu oom-cpu oom-validation oom-fixed-cost host-memory-killed nothing-saved
     step-total-wrong epoch-total-wrong input-ran-out hardcoded-shape learning-rate-ignored stale-cache
