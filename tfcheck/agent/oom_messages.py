@@ -5,10 +5,16 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-_ALLOCATION_FAILED = (
-    r"OOM when allocating|Out of memory (?:while trying to allocate|allocating)|failed to allocate memory"
-    r"|Failed to allocate request for|unable to allocate output tensor|Dst tensor is not initialized"
+FAILED_ALLOCATIONS = (
+    "oom when allocating",
+    "out of memory while trying to allocate",
+    "out of memory allocating",
+    "failed to allocate memory",
+    "failed to allocate request for",
+    "unable to allocate output tensor",
+    "dst tensor is not initialized",
 )
+_ALLOCATION_FAILED = re.compile("|".join(FAILED_ALLOCATIONS), re.I)
 # cuDNN's search for an algorithm fails for other reasons too, so these count only beside a sign of exhaustion.
 _SEARCH_FAILED = re.compile(
     r"No algorithm worked|Failed to get convolution algorithm|Failed to determine best cudnn|Autotuning failed"
@@ -28,8 +34,6 @@ _DEVICE = re.compile(
 _AMOUNT = re.compile(r"(?:allocate|allocating|request for) (\d+(?:\.\d+)?)\.? ?(?:([KMGTPE])i?B|B|bytes)\b")
 _BITS = {"half": 16, "float": 32, "double": 64, "bool": 8}
 
-ALLOCATION_FAILED = re.compile(_ALLOCATION_FAILED, re.I)
-
 
 class Allocation(NamedTuple):
     """The request that failed. What the text does not say is None."""
@@ -45,14 +49,14 @@ def means_out_of_memory(type_name: str, message: str) -> bool:
     if type_name.endswith("MemoryError"):
         return True
     if type_name.endswith("ResourceExhaustedError"):
-        return bool(ALLOCATION_FAILED.search(message)) or not _OTHER_RESOURCE.search(message)
+        return bool(_ALLOCATION_FAILED.search(message)) or not _OTHER_RESOURCE.search(message)
     if not type_name.endswith(_TENSORFLOW_ERRORS):
         return False
-    return bool(ALLOCATION_FAILED.search(message) or (_SEARCH_FAILED.search(message) and _EXHAUSTED.search(message)))
+    return bool(_ALLOCATION_FAILED.search(message) or (_SEARCH_FAILED.search(message) and _EXHAUSTED.search(message)))
 
 
 def read_oom(message: str) -> Allocation:
-    failed = ALLOCATION_FAILED.search(message)
+    failed = _ALLOCATION_FAILED.search(message)
     # A graph error quotes its stack first, which may speak of other shapes and devices.
     detail = message[failed.start() :] if failed else message
     sides, kind, amount = _SHAPE.search(detail), _DTYPE.search(detail), _AMOUNT.search(detail)

@@ -101,6 +101,15 @@ class InputWait:
     gpu_use: float | None = None  # 0 to 1
 
 
+@dataclass(frozen=True)
+class Placement:
+    """Where the heavy ops (convolutions and matrix products) ran, in a process that has a working GPU."""
+
+    on_cpu: tuple[str, ...]
+    on_gpu: tuple[str, ...] = ()
+    where: str | None = None
+
+
 @dataclass
 class TrainingFacts:
     series: dict[str, Series] = field(default_factory=dict)
@@ -117,6 +126,7 @@ class TrainingFacts:
     plateau_clues: list[str] = field(default_factory=list)  # such as "LR pixels span 0-255 and HR pixels 0-1"
     retracing: list[Retracing] = field(default_factory=list)
     input_wait: InputWait | None = None
+    placement: Placement | None = None
 
     def record(self, step: int, values: Mapping[str, float], place: str | None = None) -> None:
         """Add named readings. `step` counts through all phases; `place` is such as "epoch 3, step 10"."""

@@ -16,25 +16,30 @@ class Point(NamedTuple):
 
 
 class Series:
-    """Every n-th reading, with n doubled as the run grows, and the latest readings in full."""
+    """Readings spread evenly over the steps, further apart as the run grows, and the latest readings in full."""
 
     def __init__(self, points: Iterable[tuple[int, float]] = ()) -> None:
         self.count = 0
         self.recent: deque[Point] = deque(maxlen=RECENT_POINTS)
         self._kept: list[Point] = []
-        self._every = 1
+        self._gap = 0
         for step, value in points:
             self.add(step, value)
 
     def add(self, step: int, value: float) -> None:
         point = Point(step, value)
-        self.recent.append(point)
-        if self.count % self._every == 0:
-            self._kept.append(point)
-            if len(self._kept) > MOST_POINTS:
-                del self._kept[1::2]
-                self._every *= 2
         self.count += 1
+        self.recent.append(point)
+        self._keep(point)
+        if len(self._kept) > MOST_POINTS:
+            crowded, self._kept = self._kept, []
+            self._gap = max(2 * (step - crowded[0].step) // MOST_POINTS, self._gap + 1)
+            for each in crowded:
+                self._keep(each)
+
+    def _keep(self, point: Point) -> None:
+        if not self._kept or point.step >= self._kept[-1].step + self._gap:
+            self._kept.append(point)
 
     @property
     def points(self) -> list[Point]:
@@ -44,5 +49,4 @@ class Series:
     @property
     def detailed(self) -> list[Point]:
         """The thinned past, then every recent reading."""
-        past = self.count - len(self.recent)
-        return self._kept[: -(-past // self._every)] + list(self.recent)
+        return [point for point in self._kept if point.step < self.recent[0].step] + list(self.recent)

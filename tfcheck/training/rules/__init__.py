@@ -7,6 +7,7 @@ from tfcheck.training.facts import TrainingFacts
 from tfcheck.training.rules import losses, memory, psnr, speed, weights
 
 RULES = (
+    speed.ops_on_cpu,
     memory.out_of_memory,
     memory.host_memory,
     losses.nan_loss,

@@ -20,6 +20,20 @@ HANDOVER_SECONDS = 0.002
 PRECUT = "Cut large images into patches once, so that no step decodes a whole 2K PNG for one small crop."
 
 
+def ops_on_cpu(facts: TrainingFacts) -> Iterator[Finding]:
+    placement = facts.placement
+    if placement is None or not placement.on_cpu:
+        return
+    yield Finding(
+        "ops-on-cpu",
+        Severity.WARNING if placement.on_gpu else Severity.ERROR,
+        f"TensorFlow has a GPU, but {'part of ' if placement.on_gpu else ''}the training runs on the CPU",
+        f"On the CPU: {', '.join(placement.on_cpu)}",
+        "Remove the tf.device('/cpu:0') scope around the model or its step, or the call that hides the GPU from it.",
+        where=placement.where,
+    )
+
+
 def retracing(facts: TrainingFacts) -> Iterator[Finding]:
     often = [each for each in facts.retracing if each.traces >= TRACES and 2 * each.traces >= each.calls]
     if not often:

@@ -1,0 +1,104 @@
+"""From the messages in a log to findings. `tfcheck log` and `tfcheck run` both come here."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tfcheck.env.facts import EnvFacts
+from tfcheck.env.messages import read_messages
+from tfcheck.env.rules import judge as judge_environment
+from tfcheck.findings import Finding, Severity
+from tfcheck.logs import notices
+from tfcheck.logs.causes import named_causes
+from tfcheck.logs.memory import read_kill, read_out_of_memory
+from tfcheck.logs.shapes import shape_causes
+from tfcheck.logs.text import LogText, cleaned
+from tfcheck.logs.tracebacks import last_failure, user_frame
+from tfcheck.training.facts import TrainingFacts
+from tfcheck.training.rules import judge as judge_training
+
+LONGEST_TEXT = 2**20
+_CRASHES = (
+    "segmentation fault",
+    "illegal instruction",
+    "core dumped",
+    "fatal python error",
+    "check failed: ",
+    "exit code -10737",
+)
+# These follow from a broken GPU stack, whatever their words.
+_GPU_SYMPTOMS = ("InternalError", "UnknownError", "FailedPreconditionError", "UnimplementedError")
+
+
+def explain(text: str) -> list[Finding]:
+    """The cause of a traceback or error text. An exception that no rule knows is `script-failed`."""
+    log = LogText(cleaned(text[-LONGEST_TEXT:]))
+    return judge_log(log, TrainingFacts(ended=True), read_environment(log))
+
+
+def read_environment(log: LogText) -> EnvFacts:
+    environment = EnvFacts()
+    read_messages(log.text, environment)
+    return environment
+
+
+def judge_log(log: LogText, facts: TrainingFacts, environment: EnvFacts) -> list[Finding]:
+    """Causes come before what they lead to: the environment, the errors, then the health of the run."""
+    findings = _known_causes(log, facts, environment)
+    ending = _ending(log, findings)
+    return [*findings, ending] if ending else findings
+
+
+def _known_causes(log: LogText, facts: TrainingFacts, environment: EnvFacts) -> list[Finding]:
+    machine = judge_environment(environment)
+    _add_messages(facts, log, environment)
+    named = list(named_causes(log))
+    if any(finding.code in ("numpy-abi-mismatch", "import-failed") for finding in machine):
+        named = [finding for finding in named if finding.code != "removed-api"]
+    findings = [*machine, *named, *shape_causes(log), *notices.input_ran_out(log), *judge_training(facts)]
+    codes = [finding.code for finding in findings]
+    # Keras also says that empty data ran out.
+    explained = {"input-ran-out"} if "empty-dataset" in codes else set()
+    return [each for at, each in enumerate(findings) if each.code not in explained and each.code not in codes[:at]]
+
+
+def _add_messages(facts: TrainingFacts, log: LogText, environment: EnvFacts) -> None:
+    oom = read_out_of_memory(log, last_failure(log))
+    if oom and oom.device is None and environment.gpu_listed:
+        oom = replace(oom, device="GPU:0")
+    facts.out_of_memory = oom
+    facts.host_memory = read_kill(log, trained=bool(facts.series) or None)
+    facts.non_finite = notices.read_non_finite(log)
+    facts.frozen = notices.read_frozen(log)
+    facts.retracing = notices.read_retracing(log)
+    facts.placement = notices.read_placement(log) if environment.gpu_listed else None
+
+
+def _ending(log: LogText, findings: list[Finding]) -> Finding | None:
+    """What ended the run, if no finding says so yet."""
+    errors = {finding.code for finding in findings if finding.severity is Severity.ERROR}
+    failure = last_failure(log)
+    if failure is None:
+        crash = None if errors else log.find(*_CRASHES)
+        fix = "Run `tfcheck env`: it tries the import and real ops in a process of their own."
+        return crash and Finding("script-failed", Severity.ERROR, "The process crashed", log.quote(crash), fix)
+    if failure.name == "KeyboardInterrupt":
+        return None
+    alone = LogText(log.text[failure.start :])
+    own = _known_causes(alone, TrainingFacts(ended=True), read_environment(alone))
+    own = [finding for finding in own if finding.severity is Severity.ERROR]
+    # The environment's rules stop at the missing GPU, and the user wants to know about the layout error too.
+    layout = next((finding for finding in own if finding.code == "nchw-on-cpu" and finding.code not in errors), None)
+    follows = errors and (
+        failure.name in _GPU_SYMPTOMS or (failure.name == "ImportError" and "numpy-abi-mismatch" in errors)
+    )
+    if own or follows or errors & {"oom-gpu", "oom-cpu", "oom-validation", "oom-fixed-cost", "empty-dataset"}:
+        return layout
+    return Finding(
+        "script-failed",
+        Severity.ERROR,
+        f"The script ended with {failure.name}, for a reason that tfcheck does not know",
+        log.quote(failure.hit),
+        "Start from the last line of your own code in the traceback.",
+        where=user_frame(log, failure.hit),
+    )

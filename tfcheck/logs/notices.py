@@ -1,0 +1,92 @@
+"""The warnings that TensorFlow and Keras print about a run that goes on."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tfcheck.findings import Finding, Severity
+from tfcheck.logs.progress import read_progress
+from tfcheck.logs.text import Hit, LogText
+from tfcheck.logs.tracebacks import user_frame
+from tfcheck.training.facts import FrozenWeights, NonFinite, Placement, Retracing
+
+_HEAVY = " ?(?:mkl|native|fused|depthwise|batch)*(?:conv[23]d|matmul)\\w*"
+_NON_FINITE = (
+    "tensor had (?:nan|inf|-inf)",
+    "nan or inf found in input tensor",
+    "invalid loss, terminating training",
+    "nan loss during training",
+    "model diverged with loss = nan",
+    "nan in summary histogram",
+    "detected infinity or nan",
+    "loss is (?:nan|inf)\\b",
+)
+
+
+def read_retracing(log: LogText) -> list[Retracing]:
+    phrase = (
+        "out of the last (\\d{1,9}) calls to <(?:function|bound method) (.{1,200}?)(?: at 0x| of <).{0,200}?retracing"
+    )
+    found = []
+    for hit in log.find_all(phrase):
+        traces = log.find("(\\d{1,9}) $", start=hit.start - 10, end=hit.start)
+        calls = int(hit.groups[0])
+        found.append(Retracing(hit.groups[1], min(int(traces.groups[0]), calls) if traces else calls, calls))
+    return found
+
+
+def read_frozen(log: LogText) -> list[FrozenWeights]:
+    if hit := log.find("no gradients provided for any variable"):
+        return [FrozenWeights(reason="no-gradients", evidence=log.quote(hit), where=user_frame(log, hit))]
+    if hit := log.find("the model does not have any trainable weights"):
+        return [FrozenWeights(reason="not-trainable", evidence=log.quote(hit))]
+    # A frozen VGG is right, and so is a discriminator frozen for the generator's step.
+    for hit in log.find_all('model: "([^"]{1,60})"'):
+        count = log.find(" trainable params: ([\\d,]+)", start=hit.end)
+        is_generator = log.near(hit, '"(?:gen|g"|srresnet|srgan|edsr|wdsr|rrdb|srcnn|espcn)')
+        if count and count.groups[0] == "0" and is_generator and log.find("epoch", "loss", start=count.end):
+            return [FrozenWeights(hit.groups[0], reason="not-trainable", evidence="Trainable params: 0")]
+    return []
+
+
+def read_non_finite(log: LogText) -> NonFinite | None:
+    hit = log.find(*_NON_FINITE)
+    return NonFinite("loss", evidence=log.quote(hit)) if hit else None
+
+
+def read_placement(log: LogText) -> Placement | None:
+    """From the lines of log_device_placement, eager or graph. Input ops are rightly on the CPU, so are not read."""
+    on: dict[str, dict[str, None]] = {"cpu": {}, "gpu": {}}
+    for phrase in (f"executing op ({_HEAVY}) in device", f": \\(({_HEAVY})\\):?"):
+        for hit in log.find_all(phrase + " ?/\\S*?([cg]pu):\\d"):
+            on[hit.groups[1].lower()][hit.groups[0].strip("_")] = None
+    only_cpu = tuple(op for op in on["cpu"] if op not in on["gpu"])
+    return Placement(only_cpu, tuple(on["gpu"])) if only_cpu else None
+
+
+def input_ran_out(log: LogText) -> Iterator[Finding]:
+    hit = log.find("your input ran out of data", "your dataset iterator ran out of data")
+    if hit and not _only_found_the_length(log, hit):
+        yield Finding(
+            "input-ran-out",
+            Severity.ERROR,
+            "The data ends before the steps that were asked for, so epochs are cut short or training stops",
+            "Your input ran out of data; interrupting training",
+            "Add .repeat() to the data set and pass steps_per_epoch=images // batch (`tfcheck plan` works it out), or "
+            "leave out both. The same holds for validation_steps.",
+        )
+
+
+def _only_found_the_length(log: LogText, hit: Hit) -> bool:
+    """Keras 3 gives the same warning at the end of the first pass over data of unknown length."""
+    if log.near(hit, "in this case, \\d+ batches", after=250):
+        return False
+    if log.near(hit, "/unknown", before=2000):
+        return True
+    bars = [record for record in read_progress(log.text[max(hit.start - 600, 0) :][:20_000]) if record.style == "keras"]
+    before = [record for record in read_progress(log.text[max(hit.start - 600, 0) : hit.start]) if record.step]
+    if before and before[-1].step_total and (before[-1].step or 0) < 0.9 * before[-1].step_total:
+        return False
+    finished = [bar for bar in bars if bar.step == bar.step_total]
+    in_first_epoch = not log.find("epoch (?:[3-9]|\\d\\d+)/", end=hit.start)
+    return in_first_epoch and len(finished) > 1 and all(bar.values.get("loss", bar.has_loss) for bar in finished)

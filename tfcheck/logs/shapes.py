@@ -1,0 +1,144 @@
+"""Errors about shapes. One wording has several causes, which the shapes themselves tell apart."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Optional
+
+from tfcheck.findings import Finding, Severity
+from tfcheck.logs.text import Hit, LogText
+from tfcheck.logs.tracebacks import user_frame
+
+Shape = tuple[Optional[int], ...]
+IMAGE_CHANNELS = {1, 2, 3, 4}
+
+_SHAPE = re.compile(r"[\[(] ?((?:(?:-?\d{1,12}L?|None|\?)(?:, ?| )?){1,6}) ?[\])]")
+_DEPTHS = (
+    "evenly divisible by filter depth: (\\d+) vs\\.? (\\d+)",
+    "depth of input \\((\\d+)\\) is not a multiple of input depth of filter \\((\\d+)\\)",
+    "input and filter must have the same depth: (\\d+) vs\\.? (\\d+)",
+    "number of input channels does not match.{0,60}?(\\d+) != (\\d+)",
+    "of input shape to have value (\\d+),? but received input with shape [\\[(][^\\])]{0,60}?(\\d+)[\\])]",
+)
+_CROP = ("need value\\.shape >= size",)
+_DECLARED = (
+    "expected shape ?=",
+    "error when checking \\w+",
+    "cannot feed value of shape",
+    "yielded an element of shape",
+    "invalid input shape for input",
+)
+_BATCHED = (
+    "cannot add tensor to the batch",
+    "cannot batch tensors with different shapes",
+    "could not broadcast input array from shape",
+)
+_COMPARED = (
+    "dimensions must be equal",
+    "incompatible shapes",
+    "operands could not be broadcast together",
+    "shapes (?=[\\[(][^a-m]{1,40} and [\\[(][^a-m]{1,40} are incompatible)",
+    "shapes of all inputs must match",
+)
+_EXPLANATIONS = {
+    "channels": (
+        "channel-mismatch",
+        "An image has other channels than the script expects: RGBA, grey or a palette",
+        "Read images with decode_png(..., channels=3) or Image.convert('RGB'). Slicing [..., :3] breaks on grey ones. "
+        "`tfcheck data ROOT` names the files.",
+    ),
+    "crop": (
+        "crop-too-large",
+        "An image is smaller than the random crop",
+        "Use a smaller crop that is a multiple of the scale, or leave those files out: `tfcheck data ROOT --crop N` "
+        "names them. Do not enlarge HR images, which spoils the target.",
+    ),
+    "sides": (
+        "lr-hr-mismatch",
+        "Images that must be one size are not: HR is not exactly the scale times LR",
+        "Trim each HR image to a multiple of the scale and make its LR again, and check that both lists are in one "
+        "order and that the network has that scale. `tfcheck data ROOT` names the pairs.",
+    ),
+    "declared sides": (
+        "hardcoded-shape",
+        "The model or data set is declared for one image size and is given another",
+        "Declare the sides as None, as in Input((None, None, 3)), or derive them from the crop size.",
+    ),
+    "batch": (
+        "hardcoded-shape",
+        "A shape is fixed to one batch size, and a batch has another",
+        "Size labels and inputs from the batch in hand (tf.shape(x)[0]), or drop the last short batch with "
+        "batch(n, drop_remainder=True).",
+    ),
+}
+
+
+def shape_causes(log: LogText) -> Iterator[Finding]:
+    for difference, hit in _differences(log):
+        if difference:
+            code, message, fix = _EXPLANATIONS[difference]
+            yield Finding(code, Severity.ERROR, message, log.quote(hit), fix, where=user_frame(log, hit))
+            return
+
+
+def _differences(log: LogText) -> Iterator[tuple[str | None, Hit]]:
+    if hit := log.find(*_DEPTHS):
+        yield "channels" if set(map(int, hit.groups)) <= IMAGE_CHANNELS else None, hit
+    for phrases in (_CROP, _DECLARED, _BATCHED, _COMPARED):
+        for phrase in phrases:
+            # The last time that it is said is the exception itself.
+            for hit in log.find_all(phrase)[-1:]:
+                shapes = _shapes_after(log, hit)
+                if phrases is _CROP:
+                    yield _crop_difference(shapes), hit
+                elif len(shapes) == 2:
+                    difference = _difference(
+                        *shapes, cropping=bool(log.near(hit, "random crop", before=900, after=200))
+                    )
+                    yield "declared sides" if difference == "sides" and phrases is _DECLARED else difference, hit
+    if hit := log.find("required broadcastable shapes"):
+        yield "sides" if log.near(hit, "mean (?:squared|absolute) error", "psnr", before=300, after=300) else None, hit
+
+
+def _shapes_after(log: LogText, hit: Hit) -> list[Shape]:
+    text = log.text[hit.end : hit.end + 600].replace("\n", " ")
+    text = re.sub(r"values\[\d+\]", "", text.rpartition("with input shapes")[2])
+    return [
+        tuple(int(side) if side.isdigit() else None for side in re.findall(r"-?\d+|None|\?", sides))
+        for sides in _SHAPE.findall(text)[:2]
+    ]
+
+
+def _crop_difference(shapes: list[Shape]) -> str:
+    if len(shapes) == 2 and all((side or 0) >= (crop or 0) for side, crop in zip(shapes[0][:-1], shapes[1][:-1])):
+        return "channels" if shapes[0][-1] in IMAGE_CHANNELS else "crop"
+    return "crop"
+
+
+def _difference(one: Shape, other: Shape, *, cropping: bool) -> str | None:
+    short, long = sorted((one, other), key=len)
+    if len(long) == 1:
+        # random_crop compares the image's rank with the crop's.
+        return "channels" if cropping and {short[0], long[0]} == {2, 3} else None
+    if len(short) < len(long):
+        is_mean_pixel = short == (3,) and len(long) >= 2
+        is_grey = long[-1] in IMAGE_CHANNELS and len(short) >= 2 and _agree(long[:-1], short)
+        if is_mean_pixel or is_grey:
+            return "channels"
+        if len(short) < 3:
+            return None
+    pairs = list(zip(long[-len(short) :], short))
+    differs = [None not in pair and pair[0] != pair[1] for pair in pairs]
+    if len(pairs) >= 3 and set(pairs[-1]) <= IMAGE_CHANNELS | {None}:
+        if differs[-1] and (1 not in pairs[-1] or not any(differs[:-1])):
+            return "channels"
+        if any(differs[-3:-1]):
+            return "sides"
+    if len(pairs) >= 3 and pairs[-3] == (3, 3) and any(differs[-2:]):
+        return "sides"  # channels first
+    return "batch" if differs[0] and not any(differs[1:]) and (len(pairs) == 4 or pairs[-1] == (1, 1)) else None
+
+
+def _agree(one: Shape, other: Shape) -> bool:
+    return len(one) == len(other) and all(None in pair or pair[0] == pair[1] for pair in zip(one, other))

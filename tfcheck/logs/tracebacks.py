@@ -1,0 +1,49 @@
+"""The exception that ended a run, and the user's line that raised it."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from tfcheck.logs.text import Hit, LogText
+
+LONGEST_TRACEBACK = 20_000
+_EXCEPTION = re.compile(
+    r"(?:Error|Exception|StopIteration|KeyboardInterrupt)(?: \(see above for traceback\))?(?::|$)", re.M
+)
+_NAME_BEFORE = re.compile(r"(?<![\w.])(?:[A-Za-z_][\w.]*)?$")
+_FRAME = re.compile(r'File "([^"\n]{1,300})", line (\d+)')
+_LIBRARY = re.compile(r"(?:site|dist)-packages|[/\\]lib[/\\]|^<|autograph_generated|ipykernel|/tmp/tmp\w+\.py", re.I)
+
+
+class Failure(NamedTuple):
+    name: str  # "ValueError"
+    hit: Hit  # of the name
+    start: int  # of its traceback
+
+
+def last_failure(log: LogText) -> Failure | None:
+    for match in reversed(list(_EXCEPTION.finditer(log.text))[-50:]):
+        prefix = _NAME_BEFORE.search(log.text[max(match.start() - 100, 0) : match.start()])
+        begin = match.start() - len(prefix[0] if prefix else "")
+        name = log.text[begin : match.end()].split()[0].rstrip(":").rpartition(".")[2]
+        earliest = max(begin - LONGEST_TRACEBACK, 0)
+        start = log.text.rfind("Traceback", earliest, begin)
+        has_frames = start >= 0 or _FRAME.search(log.text, earliest, begin)
+        on_own_line = log.text[begin - 1 : begin] in ("", "\n") and match[0].endswith(":")
+        # "Error: ..." alone is a script's own word; "except ValueError:" is a line of its source.
+        if name == "Error" or not (has_frames or on_own_line) or log.text.endswith("except ", 0, begin):
+            continue
+        # Python prints what a destructor raises, and carries on.
+        if start >= 0 and "Exception ignored" in log.text[max(start - 200, 0) : start]:
+            continue
+        return Failure(name, Hit(begin, match.end(), ()), start if start >= 0 else begin)
+    return None
+
+
+def user_frame(log: LogText, hit: Hit) -> str | None:
+    """ "train.py:88": the innermost frame outside the libraries, in the traceback that leads to a message."""
+    earliest = max(hit.start - LONGEST_TRACEBACK, 0)
+    start = log.text.rfind("Traceback", earliest, hit.start)
+    frames = _FRAME.findall(log.text, start, hit.start) if start >= 0 else []
+    return next((f"{path}:{line}" for path, line in reversed(frames) if not _LIBRARY.search(path)), None)
