@@ -1,0 +1,196 @@
+"""Saying, from both whole images, how an LR image relates to its HR image. Errors are mean squares of 0-255 levels."""
+
+from __future__ import annotations
+
+from typing import Callable, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tfcheck.data.kernels import busiest_patch
+from tfcheck.data.match import UNKNOWN_KERNEL, Fault, Match
+from tfcheck.data.names import BICUBIC, REALISTIC_TRACKS
+from tfcheck.data.resample import Floats, shrink
+
+# 50 dB. On 201 photographs, MATLAB's bicubic was never under 53.5 dB from Pillow's.
+SAME_ERROR = 0.65
+EDGE = 2  # LR pixels at each border, where Pillow cuts its kernel and MATLAB mirrors
+# On the same photographs, thumbnails of other images correlated 0.79 at most, and of other kernels 0.93 at least.
+SAME_CORRELATION, SAME_CORRELATION_REALISTIC = 0.85, 0.5
+VISIBLE_LEVELS = 16
+STRETCHED = "bicubic of the whole HR image, which was not first cut to a multiple of the scale"
+
+TURNS: list[tuple[Fault, str, Callable[[Floats], Floats]]] = [
+    (Fault.BGR, "has red and blue swapped (BGR)", lambda lr: lr[..., ::-1]),
+    (Fault.FLIPPED, "is flipped left to right", lambda lr: lr[:, ::-1]),
+    (Fault.FLIPPED, "is flipped top to bottom", lambda lr: lr[::-1]),
+    (Fault.ROTATED, "is rotated by 180 degrees", lambda lr: lr[::-1, ::-1]),
+    (Fault.ROTATED, "is rotated a quarter turn clockwise", lambda lr: np.rot90(lr)),
+    (Fault.ROTATED, "is rotated a quarter turn anticlockwise", lambda lr: np.rot90(lr, -1)),
+    (Fault.FLIPPED, "is flipped about its diagonal", lambda lr: lr.swapaxes(0, 1)),
+]
+
+
+class View(NamedTuple):
+    """The top left of a pair, or all of it."""
+
+    hr: Image.Image
+    reference: Floats  # what bicubic makes of the HR image
+    lr: Floats
+
+    @classmethod
+    def of(cls, hr: Image.Image, lr: Image.Image, scale: int, size: tuple[int, int]) -> View:
+        reference = hr.resize(size, Image.Resampling.BICUBIC, (0, 0, size[0] * scale, size[1] * scale))
+        return cls(hr, _floats(reference), _floats(lr if lr.size == size else lr.crop((0, 0, *size))))
+
+
+def error(first: Floats, second: Floats) -> float:
+    difference = (first - second).ravel()
+    return float(np.einsum("i,i", difference, difference)) / difference.size
+
+
+def diagnose(hr: Image.Image, lr_image: Image.Image, scale: int, track: str | None) -> Match:
+    _, reference, lr = View.of(hr, lr_image, scale, lr_image.size)
+    if min(lr_image.size) < 4 * EDGE:
+        return _differs(reference, lr, track) or Match()
+    actual = error(_inner(reference), _inner(lr))
+    if partly := _differs_in_part(_inner(reference), _inner(lr)):
+        return partly
+    if actual <= SAME_ERROR:
+        return Match(kernel=BICUBIC if error(reference[1:, 1:], reference[:-1, :-1]) > 40 * actual + 1 else None)
+    if hr.size != (lr_image.width * scale, lr_image.height * scale):
+        stretched = _floats(hr.resize(lr_image.size, Image.Resampling.BICUBIC))
+        if error(_inner(stretched), _inner(lr)) <= SAME_ERROR:
+            return Match(kernel=STRETCHED)
+    if turned := _turned(reference, lr, track):
+        return turned
+    patch = busiest_patch(hr, reference, lr, scale)
+    kernel = patch.kernel() if patch else None
+    if kernel and not _differs(reference, lr, track, detail=False):
+        return Match(kernel=kernel)
+    # Saturated edges clip between the two passes, and Pillow and MATLAB take the passes in opposite orders.
+    if track in (None, BICUBIC) and error(_floats(shrink(np.asarray(hr), scale)), lr) <= SAME_ERROR:
+        return Match(kernel=BICUBIC)
+    return _shifted_or_other(View(hr, reference, lr), scale, track) or Match(kernel=kernel or UNKNOWN_KERNEL)
+
+
+def _floats(image: object) -> Floats:
+    return np.asarray(image).astype(np.float32)
+
+
+def _inner(pixels: Floats) -> Floats:
+    return pixels[EDGE:-EDGE, EDGE:-EDGE]
+
+
+def _averaged(pixels: Floats, side: int) -> Floats:
+    height, width = pixels.shape[0] // side, pixels.shape[1] // side
+    rows = pixels[: height * side, : width * side].reshape(height, side, -1).mean(axis=1)
+    return rows.reshape(height, width, side, -1).mean(axis=2)
+
+
+def _thumbnail(pixels: Floats) -> Floats:
+    shorter = min(pixels.shape[:2])
+    return _averaged(pixels, min(shorter, 8, max(2, shorter // 12)))
+
+
+def _differs_in_part(reference: Floats, lr: Floats) -> Match | None:
+    """Most of the detail is exactly bicubic, and somewhere is plainly not."""
+    difference = lr - reference
+    wrong = np.abs(_averaged(difference, 4)).max(axis=2) > VISIBLE_LEVELS
+    if not wrong.any():
+        return None
+    busy = _averaged(np.abs(reference - np.roll(reference, (1, 1), (0, 1))), 4).mean(axis=2) > 4
+    exact = _averaged(difference**2, 4).mean(axis=2) <= SAME_ERROR
+    if busy.sum() < 8 or exact[busy].mean() < 0.4:
+        return None
+    top, left = np.argwhere(wrong)[0] * 4 + EDGE
+    return Match(Fault.PARTLY, f"differs in {wrong.mean():.1%} of its area, starting near x={left}, y={top}")
+
+
+def _turned(reference: Floats, lr: Floats, track: str | None) -> Match | None:
+    # Full size shows a fault in an image that is almost grey or symmetric; thumbnails show it under noise.
+    for view in (_inner, _thumbnail):
+        seen = view(reference)
+        actual = error(seen, view(lr))
+        errors = [
+            (error(seen, view(turn(lr))), index)
+            for index, (_, _, turn) in enumerate(TURNS)
+            if turn(lr).shape == lr.shape
+        ]
+        least, index = min(errors)
+        fault, detail, turn = TURNS[index]
+        if actual > max(4 * least, SAME_ERROR) and not _differs(reference, turn(lr), track):
+            return Match(fault, detail)
+    return None
+
+
+def _shifted_or_other(view: View, scale: int, track: str | None) -> Match | None:
+    hr, reference, lr = view
+    right, down = _best_shift(reference, lr)
+    moved = _overlap(reference, -right, -down), _overlap(lr, right, down)
+    if track in REALISTIC_TRACKS:
+        return _differs(*moved, track) and _differs(reference, lr, track)
+    if error(*moved) > 0.7 * error(_overlap(reference, right, down), moved[1]):
+        right, down, moved = 0, 0, (reference, lr)
+    if track in (None, BICUBIC):
+        patch = busiest_patch(hr, reference, lr, scale, 1 + max(abs(right), abs(down)))
+        if patch and (exact := patch.bicubic_shift(right, down)):
+            return _shift(*exact, "")
+    if differs := _differs(*moved, track):
+        return differs
+    # Blurring and then taking every nth pixel moves a picture by up to an LR pixel, on purpose.
+    if max(abs(right), abs(down)) > (track not in (None, BICUBIC)):
+        return _shift(right * scale, down * scale, "about ")
+    return None
+
+
+def _shift(right: int, down: int, about: str) -> Match:
+    moves = [(right, "right" if right > 0 else "left"), (down, "down" if down > 0 else "up")]
+    where = " and ".join(f"{abs(amount)} {way}" for amount, way in moves if amount)
+    return Match(Fault.SHIFTED, f"is shifted {about}{where}, in HR pixels")
+
+
+def _best_shift(reference: Floats, lr: Floats) -> tuple[int, int]:
+    """By phase correlation, in LR pixels, up to a quarter of the picture."""
+    height, width = lr.shape[:2]
+    window = np.outer(np.hanning(height), np.hanning(width))
+    ours, theirs = (np.fft.rfft2((each[..., 1] - each[..., 1].mean()) * window) for each in (reference, lr))
+    cross = theirs * ours.conj()
+    # Whitening only by the square root keeps noise from drowning a smooth picture.
+    peaks = np.fft.irfft2(cross / np.sqrt(np.abs(cross) + 1e-6), (height, width))
+    downs, rights = np.arange(-(height // 4), height // 4 + 1), np.arange(-(width // 4), width // 4 + 1)
+    row, column = divmod(int(peaks[np.ix_(downs, rights)].argmax()), len(rights))
+    return int(rights[column]), int(downs[row])
+
+
+def _overlap(pixels: Floats, right: int, down: int) -> Floats:
+    height, width = pixels.shape[:2]
+    return pixels[max(down, 0) : height + min(down, 0), max(right, 0) : width + min(right, 0)]
+
+
+def _differs(reference: Floats, lr: Floats, track: str | None, *, detail: bool = True) -> Match | None:
+    """Whether these are different pictures, by tests that blur and noise do not move."""
+    ours, theirs = _thumbnail(reference), _thumbnail(lr)
+    levels = error(ours, theirs) ** 0.5
+    grey, other_grey = (each.mean(axis=2) - each.mean() for each in (ours, theirs))
+    correlation = float((grey * other_grey).mean() / (grey.std() * other_grey.std() + 1e-6))
+    realistic = track in REALISTIC_TRACKS
+    # Noise in a flat sky correlates with nothing, so the thumbnails must also differ by more than noise would.
+    noise = error(reference, lr) ** 0.5 / (len(lr) // len(ours))
+    unlike = correlation < (SAME_CORRELATION_REALISTIC if realistic else SAME_CORRELATION)
+    if (unlike and levels > max(4, 1.7 * noise)) or (detail and not realistic and _lacks_detail(grey, other_grey)):
+        return Match(Fault.OTHER_IMAGE, f"shows another image (correlation {correlation:.2f})")
+    if levels > max(VISIBLE_LEVELS, 1.7 * noise) and not realistic:
+        return Match(Fault.COLOURS, f"has other colours or brightness ({levels:.0f} levels apart)")
+    return None
+
+
+def _lacks_detail(grey: Floats, other: Floats) -> bool:
+    """Two pictures can share a broad layout. Then the edges of one, regressed on the other's, have a slope near 0."""
+    ours, theirs = (np.concatenate([np.diff(each, 2, axis).ravel() for axis in (0, 1)]) for each in (grey, other))
+    energy = float((ours**2).sum())
+    if ours.size < 16 or energy < ours.size:
+        return False
+    slope = float((ours * theirs).sum()) / energy
+    standard_error = (error(theirs, slope * ours) / energy) ** 0.5
+    return slope + 4 * standard_error < 0.3

@@ -1,0 +1,242 @@
+"""Writing a sound copy of a data set in the official layout. The source is only read."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tfcheck.data import names, official
+from tfcheck.data.check import check_data
+from tfcheck.data.folders import Folder, find_tree
+from tfcheck.data.images import LIMITS, ImageFacts, load_rgb
+from tfcheck.data.names import BICUBIC, HR, LR, TRAIN, VALID, Label
+from tfcheck.data.pairing import Pairing
+from tfcheck.data.resample import shrink
+from tfcheck.data.rules import judge
+from tfcheck.data.rules.phrases import relative
+from tfcheck.data.survey import Options, Survey, survey_data
+from tfcheck.data.workers import Progress, in_parallel, no_progress
+from tfcheck.files import write_atomically
+from tfcheck.findings import CannotCheck, Report, Section
+from tfcheck.wording import counted
+
+LEFT_OUT_SHOWN = 50
+COPIED, CONVERTED, MADE = "copied", "converted", "made"
+
+
+class Output(NamedTuple):
+    action: str
+    source: str
+    target: Path
+    scale: int = 1
+
+
+@dataclass
+class Plan:
+    images: list[list[Output]] = field(default_factory=list)  # an HR file, then its LR files
+    left_out: dict[str, str] = field(default_factory=dict)  # path: why
+
+
+class Track(NamedTuple):
+    label: Label
+    pairing: Pairing | None
+
+
+def why_not_into(out: Path, root: Path) -> str | None:
+    """Why a repair of `root` may not write to `out`."""
+    if os.path.lexists(out) and not (out.is_dir() and not any(out.iterdir())):
+        return f"{out} is not an empty folder. Name a new one; nothing is ever overwritten."
+    target = Path(os.path.realpath(out))
+    sources = [root]
+    if root.is_dir():
+        tree = find_tree(root)
+        sources += [folder.path for folder in tree.folders]
+    if any(Path(os.path.realpath(source)) in (target, *target.parents) for source in sources):
+        return f"{out} is inside the data set, which a repair never touches. Name a folder beside it."
+    return None
+
+
+def repair_data(root: Path, out: Path, options: Options, progress: Progress = no_progress) -> Report:
+    """Write the copy, and report on the copy."""
+    if refusal := why_not_into(out, root):
+        raise CannotCheck(refusal)
+    survey = survey_data(root, Options(options.scale, options.crop, hr_only=options.hr_only), progress)
+    plan = _plan(survey, out)
+    if not plan.images:
+        raise CannotCheck(f"{root} has no sound HR image to build a tree from. Run without --repair to see why.")
+    for folder in {output.target.parent for image in plan.images for output in image}:
+        folder.mkdir(parents=True, exist_ok=True)
+    actions = Counter(action for done in in_parallel(_write, plan.images, "Writing", progress) for action in done)
+    report = check_data(out, **vars(options), progress=progress)
+    report.subject = f"data in {out}, repaired from {root}"
+    report.facts["repair"] = {
+        "source": str(root),
+        "source_findings": sorted({finding.code for finding in judge(survey)}),
+        **{action: actions[action] for action in (COPIED, CONVERTED, MADE)},
+        "left_out": [{"path": path, "reason": reason} for path, reason in plan.left_out.items()],
+    }
+    lines = [
+        f"{counted(actions[COPIED], 'file')} copied, {actions[CONVERTED]:,} converted to 8-bit RGB PNG, "
+        f"{counted(actions[MADE], 'LR file')} made by bicubic",
+        *(f"Left out: {relative(survey, path)} {why}" for path, why in list(plan.left_out.items())[:LEFT_OUT_SHOWN]),
+    ]
+    if len(plan.left_out) > LEFT_OUT_SHOWN:
+        lines.append(f"and {len(plan.left_out) - LEFT_OUT_SHOWN:,} more (--json lists all)")
+    report.sections.insert(0, Section("Repair", tuple(lines)))
+    return report
+
+
+def _plan(survey: Survey, out: Path) -> Plan:
+    layout, plan = survey.layout, Plan()
+    unfit = _unfit_hr(survey)
+    matches = {pair.lr: pair.match for pair in survey.pairs}
+    sets = [hr for hr in layout.folders if hr in layout.tree.distinct_hr() or layout.pairings_of(hr)]
+    taken: set[str] = set()
+    for hr, home, label in _homes(sets, out):
+        tracks = _tracks(survey, hr, label)
+        for name in hr.images:
+            path, stem = hr.file(name), names.stem(name)
+            target = home / official.folder_name(label) / f"{stem}.png"
+            outputs = [Output(_action(survey.files[path]), path, target)]
+            why = unfit.get(path) or ("has the name of another image" if str(target).lower() in taken else None)
+            for track, pairing in tracks:
+                folder, scale = home / official.folder_name(track), track.scale or 1
+                partners = [pairing.lr.file(lr) for lr in pairing.partners.get(name, ())] if pairing else []
+                sound = [
+                    lr for lr in partners if lr in matches and not matches[lr].fault and not survey.files[lr].too_large
+                ]
+                if track.track == BICUBIC:
+                    sound = [
+                        lr for lr in sound if matches[lr].kernel in (None, BICUBIC) and _keeps_all(survey, path, lr)
+                    ]
+                for number, lr in enumerate(sound, 1):
+                    outputs.append(
+                        Output(_action(survey.files[lr]), lr, folder / official.lr_file_name(stem, track, number))
+                    )
+                if not sound and track.track != BICUBIC:
+                    why = why or f"has no sound LR file in the {track.track} track, which cannot be made again"
+                elif not sound and min(survey.files[path].width, survey.files[path].height) < scale:
+                    why = why or "is smaller than the scale"
+                elif not sound:
+                    outputs.append(Output(MADE, path, folder / official.lr_file_name(stem, track), scale))
+            if why:
+                plan.left_out[path] = why
+            else:
+                taken.add(str(target).lower())
+                plan.images.append(outputs)
+    _list_the_rest(survey, plan)
+    return plan
+
+
+def _keeps_all(survey: Survey, hr: str, lr: str) -> bool:
+    """False for an LR file that has lost colour or detail which the HR file can give back."""
+    ours, theirs = survey.files[hr], survey.files[lr]
+    return theirs.format == "PNG" and theirs.colours in ("RGB", "RGBA", ours.colours)
+
+
+def _unfit_hr(survey: Survey) -> dict[str, str]:
+    unfit = {}
+    for path, facts in survey.files.items():
+        if why := facts.corrupt or facts.unreadable or (facts.too_large and f"is over the limit of {LIMITS}"):
+            unfit[path] = why
+    for folder in survey.layout.tree.training_hr():
+        for path, facts in survey.usable(folder):
+            if min(facts.width, facts.height) < (survey.options.crop or 0):
+                unfit[path] = f"is {facts.width}x{facts.height}, smaller than the crop"
+    for group in survey.copies:
+        # The validation copy stays, so that scores still compare with other people's.
+        members = sorted(
+            (each for each in group if each[1] not in unfit), key=lambda each: each[0].label.split == TRAIN
+        )
+        for folder, path in members[1:]:
+            if folder.label.split == TRAIN or folder is members[0][0]:
+                unfit[path] = f"shows the same picture as {relative(survey, members[0][1])}"
+    return unfit
+
+
+def _homes(sets: list[Folder], out: Path) -> list[tuple[Folder, Path, Label]]:
+    """For each HR folder, the folder to write its set in, and the label that names its folders there."""
+    unnamed = [hr for hr in sets if not hr.label.family]
+    splits = sorted(str(hr.label.split) for hr in unnamed)
+    as_div2k = splits == [TRAIN, VALID] and len(unnamed) == len(sets)
+    labels = []
+    for hr in sets:
+        family = hr.label.family or ("DIV2K" if as_div2k else None)
+        split = hr.label.split if family or names.label_folder(hr.parts).split else None
+        labels.append(Label(HR, split, sub=hr.label.sub, family=family))
+    shared = Counter(labels)
+    return [(hr, out.joinpath(*_own_parts(hr)) if shared[label] > 1 else out, label) for hr, label in zip(sets, labels)]
+
+
+def _own_parts(hr: Folder) -> tuple[str, ...]:
+    """Where one of several sets goes: under the parts of its path that do not just say HR."""
+    return tuple(part for part in hr.parts if names.label_folder([part]) != Label(HR))
+
+
+def _tracks(survey: Survey, hr: Folder, label: Label) -> list[Track]:
+    """The LR folders to write for an HR folder: those it has, and bicubic at the main scale if it has none there."""
+    tracks: dict[Label, Track] = {}
+    for pairing in survey.layout.pairings_of(hr):
+        kernels = Counter(pair.match.kernel for pair in survey.pairs if pair.pairing is pairing and pair.match.kernel)
+        degraded = 2 * kernels[BICUBIC] < sum(kernels.values())
+        name = pairing.lr.label.track or ("unknown" if degraded else BICUBIC)
+        track = label._replace(role=LR, scale=pairing.lr.label.scale or official.DEFAULT_SCALE, track=name)
+        tracks.setdefault(track, Track(track, pairing))
+    scale = survey.layout.scale or official.DEFAULT_SCALE
+    if not survey.options.hr_only and not hr.label.scale and all(track.scale != scale for track in tracks):
+        track = label._replace(role=LR, scale=scale, track=BICUBIC)
+        tracks[track] = Track(track, None)
+    return list(tracks.values())
+
+
+def _list_the_rest(survey: Survey, plan: Plan) -> None:
+    """Account for every other file of the source that the copy does not hold."""
+    used = {output.source for image in plan.images for output in image}
+    faults = {pair.lr: pair.match.detail for pair in survey.pairs if pair.match.fault}
+    owners = {
+        pairing.lr.file(lr): pairing.hr.file(name)
+        for pairing in survey.layout.pairings
+        if pairing.hr
+        for name, partners in pairing.partners.items()
+        for lr in partners
+    }
+    for path, facts in survey.files.items():
+        if path in used or path in plan.left_out:
+            continue
+        if path not in owners:
+            plan.left_out[path] = "has no partner"
+        elif owners[path] not in used:
+            plan.left_out[path] = "goes with an HR file that was left out"
+        else:
+            plan.left_out[path] = facts.corrupt or facts.unreadable or faults.get(path) or "gives way to a bicubic PNG"
+    for folder in survey.layout.folders:
+        plan.left_out.update((folder.file(name), "is a stray file") for name in folder.strays)
+    for folder in (*survey.layout.left_out, *survey.layout.tree.passed_over):
+        plan.left_out[str(folder.path)] = "is a folder that was not checked"
+
+
+def _action(facts: ImageFacts) -> str:
+    return COPIED if (facts.format, facts.colours, facts.depth, facts.quirk) == ("PNG", "RGB", 8, None) else CONVERTED
+
+
+def _write(outputs: list[Output]) -> list[str]:
+    decoded: dict[str, Image.Image | None] = {}
+    for action, source, target, scale in outputs:
+        if action == COPIED:
+            write_atomically(target, Path(source).read_bytes())
+            continue
+        image = decoded[source] = decoded.get(source) or load_rgb(source)
+        if image is None:
+            raise CannotCheck(f"{source} changed while it was being repaired.")
+        pixels = np.asarray(image)
+        content = io.BytesIO()
+        Image.fromarray(shrink(pixels, scale) if action == MADE else pixels).save(content, "PNG")
+        write_atomically(target, content.getvalue())
+    return [output.action for output in outputs]
