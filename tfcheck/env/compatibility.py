@@ -14,6 +14,12 @@ FIRST_RELEASE = {(9, 0): (2, 12), (8, 0): (2, 4)}
 # These releases fail to compile their PTX for RTX 50 cards.
 BLACKWELL = (12, 0)
 FAIL_ON_BLACKWELL = ((2, 16), (2, 20))
+# The cuDNN of the releases whose wheels do not declare it, by the first release that has it.
+CUDNN = {(2, 12): (8, 6), (2, 5): (8, 1), (2, 4): (8, 0), (2, 1): (7, 6)}
+
+
+def cudnn_before_extra(release: Version) -> Version:
+    return next((cudnn for first, cudnn in CUDNN.items() if first <= release < (2, 14)), ())
 
 
 def oldest_driver(cuda: Version) -> str | None:

@@ -9,6 +9,23 @@ from enum import Enum, auto
 Version = tuple[int, ...]
 Changes = dict[str, "str | None"]  # environment variables to set; None removes one
 
+# These all unpack into the folder `tensorflow`.
+DISTRIBUTIONS = (
+    "tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-rocm", "tensorflow-intel", "tensorflow-macos",
+    "tensorflow-cpu-aws", "tensorflow-aarch64", "intel-tensorflow", "tf-nightly", "tf-nightly-cpu", "tf-nightly-gpu",
+)  # fmt: skip
+CU_RESULTS = {
+    0: "SUCCESS", 1: "INVALID_VALUE", 2: "OUT_OF_MEMORY", 3: "NOT_INITIALIZED", 34: "STUB_LIBRARY",
+    46: "DEVICE_UNAVAILABLE", 100: "NO_DEVICE", 101: "INVALID_DEVICE", 303: "SHARED_OBJECT_INIT_FAILED",
+    304: "OPERATING_SYSTEM", 802: "SYSTEM_NOT_READY", 803: "SYSTEM_DRIVER_MISMATCH",
+    804: "COMPAT_NOT_SUPPORTED_ON_DEVICE", 999: "UNKNOWN",
+}  # fmt: skip
+
+
+def cu_result(code: int) -> str:
+    """The name that cuda.h gives a result, without its prefix."""
+    return CU_RESULTS.get(code, str(code))
+
 
 def numbers(version: str | None) -> Version:
     """`numbers("2.16.0rc1")` is (2, 16, 0). An unknown version is (), which is false."""
@@ -67,6 +84,7 @@ class Python:
     path: str | None = None
     version: str | None = None
     prefix: str | None = None
+    executable: str | None = None  # with links resolved
     installer: str | None = None  # "pip" or "uv"
     packages: dict[str, str] = field(default_factory=dict)  # versions, by normalised name
     modules: dict[str, str | None] = field(default_factory=dict)  # where each is found; None if it is not

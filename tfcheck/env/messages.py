@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from tfcheck.env.facts import Card, EnvFacts, Library, Sign, numbers
+from tfcheck.env.facts import Card, EnvFacts, Library, Sign, cu_result, numbers
 
 # Each wording is a lower-case phrase that is cheap to look for, and a pattern for the words to quote. A space in a
 # pattern stands for any white space, since pastes are wrapped. Nothing is anchored: they also lose their newlines.
@@ -109,11 +109,12 @@ WORDINGS: tuple[tuple[Sign, str, str], ...] = (
 REQUIRED_LIBRARY = r"(?:lib)?(?:cudart|cublas|cublasLt|cufft|curand|cusolver|cusparse|cudnn)(?:\.so|64_)[\w.]*"
 DETAILS = {
     "load dynamic library": (
-        rf"Could not load dynamic library '(?:(?P<driver>libcuda\.so[.\d]*|nvcuda\.dll)|(?P<library>{REQUIRED_LIBRARY}))'"
+        rf"Could not load dynamic library '(?:(?P<driver>libcuda\.so[.\d]*|nvcuda\.dll)"
+        rf"|(?P<library>{REQUIRED_LIBRARY}))'"
         r"(?:; dlerror: (?P<dlerror>[^\n;]{0,300}?(?:directory|not found|symbol: \w+|too short|ELF \w+)))?"
     ),
     "importerror: libcuda.": r"ImportError: (?P<driver>libcuda\.so\.1): cannot open shared object",
-    "call to cuinit": r"failed call to cuInit:.{0,80}?(?:CUDA_ERROR_(?P<cu_init>[A-Z_]+)|ERROR \((?P<cu_code>\d+)\))",
+    "call to cuinit": r"failed call to cuInit:.{0,80}?(?:CUDA_ERROR_(?P<cu_init>[A-Z_]+)|ERROR \((?P<cu_code>\d{1,4})\))",
     "cuda_visible_devices": r'env: CUDA_VISIBLE_DEVICES="(?P<visible>[^"\n]{0,200})"',
     "created ": r"Created (?:TensorFlow )?device \(?/\S{0,60}device:GPU:\d+ with (?P<listed>\d+) MB",
     "physicaldevice(": r"PhysicalDevice\(name='/physical_device:GPU:(?P<listed>\d+)'",
@@ -122,9 +123,9 @@ DETAILS = {
     "opened dynamic library": (
         r"opened dynamic library (?:libcudart\.so\.(?P<cuda>\d+\.\d)|cudart64_(?P<cuda_dll>\d{2,3})\.dll)"
     ),
+    "successfully opened": rf"Successfully opened dynamic library (?P<opened>{REQUIRED_LIBRARY})",
     "kernel reported": r"kernel reported version is: (?P<driver_version>\d+\.[\d.]*\d)",
 }
-CU_INIT_CODES = {"34": "STUB_LIBRARY", "100": "NO_DEVICE", "303": "SHARED_OBJECT_INIT_FAILED", "999": "UNKNOWN"}
 MOST_KEPT = 32  # cards or libraries, so that no log makes the facts grow without bound
 
 # Text that holds none of these, in lower case, has nothing for `read_messages`.
@@ -159,9 +160,11 @@ def _note(match: re.Match[str], facts: EnvFacts) -> None:
     elif "library" in found and len(facts.libraries) < MOST_KEPT:
         name = found["library"]
         facts.libraries.setdefault(name, Library(name)).error = found.get("dlerror", "could not be loaded")
+    elif facts.libraries.get(found.get("opened", "")) in facts.missing_libraries:
+        del facts.libraries[found["opened"]]
     elif "cu_init" in found or "cu_code" in found:
         facts.said.setdefault(Sign.CU_INIT_FAILED, _quote(match))
-        name = found.get("cu_init") or CU_INIT_CODES.get(found["cu_code"], found["cu_code"])
+        name = found.get("cu_init") or cu_result(int(found["cu_code"]))
         facts.driver.cu_init = facts.driver.cu_init or name.upper()
     elif "visible" in found:
         facts.variables.setdefault("CUDA_VISIBLE_DEVICES", found["visible"])
@@ -169,7 +172,7 @@ def _note(match: re.Match[str], facts: EnvFacts) -> None:
         facts.gpu_listed = True
     elif "card" in found:
         card = Card(" ".join(found["card"].split()), numbers(found["capability"]))
-        if len(facts.driver.cards) < MOST_KEPT and all(each.name != card.name for each in facts.driver.cards):
+        if len(facts.driver.cards) < MOST_KEPT and facts.driver.loads is None and card not in facts.driver.cards:
             facts.driver.cards.append(card)
     elif "cuda" in found or "cuda_dll" in found:
         version = numbers(found["cuda"]) if "cuda" in found else divmod(int(found["cuda_dll"]), 10)

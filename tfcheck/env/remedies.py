@@ -13,7 +13,7 @@ def remedy(code: str, facts: EnvFacts) -> Changes:
     if code == "gpu-hidden":
         return {"TF_MIN_GPU_MULTIPROCESSOR_COUNT" if Sign.TOO_FEW_CORES in facts.said else "CUDA_VISIBLE_DEVICES": None}
     if code == "cuda-library-missing":
-        return {**reach_spares(facts, facts.missing_libraries or shadowed(facts))}
+        return {**reach_spares(facts, facts.missing_libraries + shadowed(facts))}
     if code == "cudnn-mismatch":
         return {**reach_spares(facts, [each for each in shadowed(facts) if "cudnn" in each.name])}
     if code == "cudnn-init-failed" and facts.variables.get("TF_FORCE_GPU_ALLOW_GROWTH") != "true":

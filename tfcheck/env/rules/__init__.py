@@ -22,7 +22,8 @@ IMPORT_LINKS: tuple[Rule, ...] = (
     imports.import_failed,
     imports.cpu_op_failed,
 )
-GPU_LINKS: tuple[Rule, ...] = (
+# What keeps TensorFlow from taking the GPU, and then what keeps a GPU that it took from computing.
+LISTING_LINKS: tuple[Rule, ...] = (
     driver.driver_mismatched,
     driver.driver_missing,
     driver.driver_too_old,
@@ -33,6 +34,9 @@ GPU_LINKS: tuple[Rule, ...] = (
     wheel.cpu_only_wheel,
     libraries.library_missing,
     kernels.card_unsupported,
+)
+GPU_LINKS: tuple[Rule, ...] = (
+    *LISTING_LINKS,
     libraries.cudnn_mismatch,
     computing.gpu_full,
     libraries.libdevice_missing,
@@ -43,7 +47,7 @@ GPU_LINKS: tuple[Rule, ...] = (
     computing.channels_first_on_cpu,
     computing.no_gpu_listed,
 )
-GPU_CAUTIONS: tuple[Rule, ...] = (kernels.compiled_at_start, computing.gpu_shared)
+GPU_CAUTIONS: tuple[Rule, ...] = (kernels.compiled_at_start, libraries.other_copies, computing.gpu_shared)
 PACKAGE_CAUTIONS: tuple[Rule, ...] = (
     packages.outside_requirements,
     packages.h5py_too_new,

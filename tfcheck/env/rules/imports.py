@@ -5,15 +5,10 @@ from __future__ import annotations
 import re
 
 from tfcheck.env.commands import gpu_wheel, pip, set_variables
-from tfcheck.env.facts import EnvFacts, Sign, Version, numbers
+from tfcheck.env.facts import DISTRIBUTIONS, EnvFacts, Sign, Version, numbers
 from tfcheck.env.rules.wording import error, lines, tensorflow
 from tfcheck.findings import Finding
 
-# These all unpack into the folder `tensorflow`.
-DISTRIBUTIONS = (
-    "tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-rocm", "tensorflow-intel", "tensorflow-macos",
-    "tensorflow-cpu-aws", "tensorflow-aarch64", "intel-tensorflow", "tf-nightly", "tf-nightly-cpu", "tf-nightly-gpu",
-)  # fmt: skip
 # On some platforms `tensorflow` and `tensorflow-cpu` are empty, and depend on one of these for the files.
 PLATFORM_WHEELS = ("tensorflow-intel", "tensorflow-macos", "tensorflow-cpu-aws")
 # The first TensorFlow with which each tensorflow-metal no longer loads.
@@ -26,13 +21,15 @@ def tensorflow_missing(facts: EnvFacts) -> Finding | None:
     ):
         return None
     wheel = gpu_wheel(facts) if facts.host.has_card and facts.host.system != "Windows" else "tensorflow"
+    # Removing one of two distributions takes the files of both, and leaves the other's record.
+    again = ["--force-reinstall"] * any(name in facts.python.packages for name in DISTRIBUTIONS)
     return error(
         "tensorflow-missing",
         "TensorFlow is not installed in this interpreter",
         facts.said.get(Sign.NO_TENSORFLOW) or f"{facts.python.path} (Python {facts.python.version}) cannot find it",
         lines(
             "If you train in another environment, name its Python with --python. Otherwise:",
-            pip(facts, "install", wheel),
+            pip(facts, "install", *again, wheel),
         ),
     )
 
@@ -161,9 +158,6 @@ def cpu_op_failed(facts: EnvFacts) -> Finding | None:
 
 
 def _import_fix(facts: EnvFacts, words: str) -> str:
-    found = facts.python.modules.get("tensorflow")
-    if found and found.endswith("tensorflow.py"):
-        return f"Rename {found}: Python imports it in place of TensorFlow."
     if "SIGILL" in words:
         return "This processor or emulator lacks AVX, which the wheels from PyPI need. Use conda-forge's build."
     if "did not finish" in words:

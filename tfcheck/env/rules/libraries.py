@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tfcheck.env.commands import gpu_wheel, pip, set_variables
 from tfcheck.env.facts import EnvFacts, Library, Sign, dotted
 from tfcheck.env.remedies import shadowed
 from tfcheck.env.rules.wording import error, lines, remedy_text, tensorflow
-from tfcheck.findings import Finding
+from tfcheck.findings import Finding, Severity
 
 PUT_FIRST = "Put the copy that was installed with TensorFlow first on the search path:"
 
@@ -35,13 +37,20 @@ def library_missing(facts: EnvFacts) -> Finding | None:
 
 def library_shadowed(facts: EnvFacts) -> Finding | None:
     """Another copy is no fault in itself: it is blamed only when the GPU then fails."""
-    failed = next((op for op in facts.gpu_ops if op.error), None)
-    if failed is None or facts.missing_libraries or not shadowed(facts):
+    failed, copies = next((op for op in facts.gpu_ops if op.error), None), other_copies(facts)
+    if failed is None or copies is None:
         return None
-    return error(
+    return replace(copies, severity=Severity.ERROR, evidence=lines(copies.evidence, f"{failed.name}: {failed.error}"))
+
+
+def other_copies(facts: EnvFacts) -> Finding | None:
+    if facts.gpu_computed or facts.missing_libraries or not shadowed(facts):
+        return None
+    return Finding(
         "cuda-library-missing",
+        Severity.NOTE,
         "Other copies shadow the CUDA libraries that were installed with TensorFlow",
-        lines(*map(_whereabouts, shadowed(facts)), f"{failed.name}: {failed.error}"),
+        lines(*map(_whereabouts, shadowed(facts))),
         remedy_text("cuda-library-missing", facts, PUT_FIRST) or "",
     )
 
@@ -54,7 +63,7 @@ def cudnn_mismatch(facts: EnvFacts) -> Finding | None:
     cudnn = next((each for each in facts.libraries.values() if "cudnn" in each.name and each.path), None)
     return error(
         "cudnn-mismatch",
-        f"cuDNN {dotted(loaded)} is loaded, but {tensorflow(facts)} was built with {dotted(built)}",
+        f"cuDNN {dotted(loaded)} is loaded, but {tensorflow(facts)} needs {dotted(built)}",
         lines(facts.said.get(Sign.CUDNN_MISMATCH), _whereabouts(cudnn) if cudnn else None),
         remedy_text("cudnn-mismatch", facts, PUT_FIRST)
         or lines(

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from tfcheck.env.commands import gpu_wheel, pip
-from tfcheck.env.facts import EnvFacts, Sign
-from tfcheck.env.rules.imports import DISTRIBUTIONS
+from tfcheck.env.facts import DISTRIBUTIONS, EnvFacts, Sign
 from tfcheck.env.rules.wording import error, lines, tensorflow
 from tfcheck.findings import Finding
 
