@@ -80,9 +80,11 @@ class StepCounter:
 
 @dataclass
 class Phase:
+    number: int  # from 1
     first_epoch: int | None = None
     last_epoch: int | None = None
     epoch_total: int | None = None
+    numbered_epoch: int | None = None  # the last that was printed beside that total
     epoch_quote: str = ""
     counters: dict[int | None, StepCounter] = field(default_factory=dict)
     validation: dict[int | None, StepCounter] = field(default_factory=dict)
@@ -116,11 +118,10 @@ class PrintedCounters:
                 _count(phase.validation, record, record.step, None, None)
         elif record.epoch is not None or record.step is not None:
             if phase is None or _begins_phase(record, phase, measured):
-                phase = Phase()
-                self.phases.append(phase)
-                del self.phases[MOST_PHASES // 2 : -MOST_PHASES // 2]
+                phase = self._new_phase()
             self._advance(phase, record, measured)
         if self._facts is not None and record.values:
+            self._facts.counts_epochs = measured.step is None and bool(phase and not phase.counters)
             self._record_values(self._facts, record, aside, self.step if measured.step is None else measured.step)
 
     def measure(self, measured: Measured) -> None:
@@ -145,7 +146,7 @@ class PrintedCounters:
         parts = [f"epoch {phase.last_epoch}"] if phase.last_epoch is not None else []
         if counter and counter.epoch == phase.last_epoch and not (counter.style == "keras" and not counter.stride):
             parts.append(f"step {counter.last}")
-        return ", ".join(parts) + (f" of phase {len(self.phases)}" if len(self.phases) > 1 else "") or None
+        return ", ".join(parts) + (f" of phase {phase.number}" if phase.number > 1 else "") or None
 
     def _is_aside(self, record: Progress, phase: Phase | None) -> bool:
         """Validation, prediction, a download or a setting: anything but the training loop."""
@@ -164,6 +165,14 @@ class PrintedCounters:
         counts_training = record.step_total is not None and (record.style == "labelled" or self._epoch_began)
         return not counts_training or bool(phase and phase.counters)
 
+    def _new_phase(self) -> Phase:
+        # A lone "epoch: 100" was a setting, and no phase.
+        if self.phases and not (self.phases[-1].counters or self.phases[-1].has_loss or self.phases[-1].epoch_total):
+            self.phases.pop()
+        self.phases.append(Phase(self.phases[-1].number + 1 if self.phases else 1))
+        del self.phases[MOST_PHASES // 2 : -MOST_PHASES // 2]
+        return self.phases[-1]
+
     def _advance(self, phase: Phase, record: Progress, measured: Measured) -> None:
         if record.epoch is not None:
             if record.step is None and record.epoch != phase.last_epoch:
@@ -173,7 +182,8 @@ class PrintedCounters:
                 phase.first_epoch = record.epoch
             phase.last_epoch = record.epoch
             if record.epoch_total is not None:
-                phase.epoch_total, phase.epoch_quote = record.epoch_total, record.text
+                phase.epoch_total, phase.numbered_epoch = record.epoch_total, record.epoch
+                phase.epoch_quote = record.text
         if record.step is not None:
             self._epoch_began = False
             self.step += _count(phase.counters, record, record.step, phase.last_epoch, measured.step)
@@ -222,7 +232,8 @@ def _begins_phase(record: Progress, phase: Phase, measured: Measured) -> bool:
         if record.epoch + slack < phase.last_epoch and (record.epoch_total is not None or record.epoch <= 1):
             return True
         if None not in (record.epoch_total, phase.epoch_total) and record.epoch_total != phase.epoch_total:
-            return True
+            # fit() called for one epoch at a time prints 1/1, 2/2, 3/3.
+            return not record.epoch == record.epoch_total == phase.last_epoch + 1
     counter = phase.counter
     if record.step is None or counter is None:
         return False

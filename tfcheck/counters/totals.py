@@ -70,7 +70,7 @@ def _epoch_total_wrong(phases: Sequence[Phase]) -> Iterator[Finding]:
         if not _epochs_disagree(phase, after, borrowed):
             continue
         true = phase.measured.epochs
-        truth = f"the loop runs {counted(true, 'epoch')}" if true else f"reaches epoch {phase.last_epoch:,}"
+        truth = f"the loop runs {counted(true, 'epoch')}" if true else f"reaches epoch {phase.numbered_epoch:,}"
         cause = "This phase prints the total of the phase before it. " if borrowed else ""
         yield Finding(
             "epoch-total-wrong",
@@ -87,7 +87,7 @@ def _ran_to_total(phase: Phase) -> bool:
 
 
 def _epochs_disagree(phase: Phase, after: Phase | None, borrowed: bool) -> bool:
-    total, first, last, true = phase.epoch_total, phase.first_epoch, phase.last_epoch, phase.measured.epochs
+    total, first, last, true = phase.epoch_total, phase.first_epoch, phase.numbered_epoch, phase.measured.epochs
     if total is None or first is None or last is None:
         return False
     # "Epoch 9/9" from 0 is right where the total is the last index, which the phase before can rule out.

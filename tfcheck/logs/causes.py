@@ -29,7 +29,6 @@ class Cause:
 FIND_FILES = "`tfcheck data ROOT` names the files."
 LEGACY_KERAS = "Or keep Keras 2: install the tf_keras that matches TensorFlow and set TF_USE_LEGACY_KERAS=1."
 FETCH_AGAIN = "Fetch the real file, and compare its size with the published one."
-IMAGE_READERS = ("imread", "imageio", "pil[/\\\\]", "decode", "skimage", "cv2", "image\\.open", "load img")
 WEIGHT_READERS = (
     "\\.np[yz]",
     "np\\.load",
@@ -40,6 +39,13 @@ WEIGHT_READERS = (
     "load model",
     "checkpoint",
     "\\.h5",
+)
+
+CROP_TOO_LARGE = (
+    "crop-too-large",
+    "An image is smaller than the random crop",
+    "Use a smaller crop that is a multiple of the scale, or leave those files out: `tfcheck data ROOT --crop N` "
+    "names them. Do not enlarge HR images, which spoils the target.",
 )
 
 IMAGES = (
@@ -90,10 +96,7 @@ IMAGES = (
         severity=Severity.WARNING,
     ),
     Cause(
-        "crop-too-large",
-        "An image is smaller than the random crop",
-        "Use a smaller crop that is a multiple of the scale, or leave those files out: `tfcheck data ROOT --crop N` "
-        "names them. Do not enlarge HR images, which spoils the target.",
+        *CROP_TOO_LARGE,
         (
             "the size of cropping should smaller",
             "width must be >= target \\+ offset",
@@ -105,10 +108,7 @@ IMAGES = (
         ),
     ),
     Cause(
-        "crop-too-large",
-        "An image is smaller than the random crop, which leaves no place to cut it",
-        "Use a smaller crop that is a multiple of the scale, or leave those files out: `tfcheck data ROOT --crop N` "
-        "names them.",
+        *CROP_TOO_LARGE,
         (
             "low >= high",
             "high <= 0",
@@ -145,7 +145,8 @@ IMAGES = (
             "requires a non-null input tensor",
             "no (?:png|jpe?g|training|image) (?:files|images) (?:in|found|were found)",
             "should be a positive integer value, but got num samples=0",
-            "variable '(?:fake [a-z ]+|logs|batch outputs|[a-z]+ patche?s)' (?:referenced before|where it is not associated)",
+            "variable '(?:fake [a-z ]+|logs|batch outputs|[a-z]+ patche?s)' "
+            "(?:referenced before|where it is not associated)",
         ),
     ),
     Cause(
@@ -154,7 +155,7 @@ IMAGES = (
         "Correct the path, which is relative to the folder that you start in. `tfcheck data ROOT` shows the folders "
         "found and expected.",
         ("no such file or directory", "cannot find the path specified", "could not find directory"),
-        after=("listdir", "scandir", "load file list", "from directory"),
+        after=("matchingfiles", "listdir", "scandir", "load file list", "from directory"),
     ),
     Cause(
         "empty-dataset",
@@ -329,8 +330,10 @@ VERSIONS = (
         "Use `import tensorflow.compat.v1 as tf` and call tf.disable_v2_behavior(). tf.contrib is gone even there: "
         "it needs TensorFlow 1.15, on Python 3.7.",
         (
-            "module 'tensorflow[\\w. ]{0,40}' has no attribute '(?:placeholder|contrib|(?:interactive)?session|configproto"
-            "|gpuoptions|app|flags|logging|gfile|layers|log|variable scope|get |set random seed|reset default|global var"
+            "module 'tensorflow[\\w. ]{0,40}' has no attribute '(?:placeholder|contrib|(?:interactive)?session"
+            "|configproto"
+            "|gpuoptions|app|flags|logging|gfile|layers|log|variable scope|get |set random seed|reset default"
+            "|global var"
             "|trainable var|random (?:normal|uniform|crop)|truncated normal|\\w+optimizer|saver|resize |depth to space"
             "|read file|to float|py func|filewriter|graphkeys|graphdef|assign|div'|enable eager|auto reuse)",
             "no module named '?tensorflow\\.(?:contrib|examples)",
@@ -350,7 +353,8 @@ VERSIONS = (
         "Use the name that the installed version has, or install the version that the script's requirements give. "
         "Do not edit site-packages.",
         (
-            "module '(?:tensorflow|tensorlayer|keras|pil\\.|skimage|scipy|collections|imageio)[\\w. ]{0,60}' has no attribute",
+            "module '(?:tensorflow|tensorlayer|keras|pil\\.|skimage|scipy|collections|imageio)[\\w. ]{0,60}' "
+            "has no attribute",
             "cannot import name '[\\w ]{1,60}' from '(?:tensorflow|tensorlayer|keras|skimage|scipy|collections)",
             "cannot import name '?compare (?:psnr|ssim)",
             "no module named '(?:tensorflow\\.keras|keras|tensorlayer)\\.",

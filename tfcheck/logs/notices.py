@@ -88,5 +88,7 @@ def _only_found_the_length(log: LogText, hit: Hit) -> bool:
     if before and before[-1].step_total and (before[-1].step or 0) < 0.9 * before[-1].step_total:
         return False
     finished = [bar for bar in bars if bar.step == bar.step_total]
-    in_first_epoch = not log.find("epoch (?:[3-9]|\\d\\d+)/", end=hit.start)
+    # A notebook shows the warning late, under the second epoch's header; one line an epoch means a log file.
+    later = "[2-9]" if log.find(" - \\d+s - ") else "[3-9]"
+    in_first_epoch = not log.find(f"epoch (?:{later}|\\d\\d+)/", end=hit.start)
     return in_first_epoch and len(finished) > 1 and all(bar.values.get("loss", bar.has_loss) for bar in finished)

@@ -14,7 +14,8 @@ from typing import Literal
 
 from tfcheck.training.names import Kind, is_validation, kind_of
 
-ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_ANSI = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_BACKSPACES = re.compile(r"\x08\x08*\r?")
 LONGEST_QUOTE = 200
 MOST_VALUES = 64
 
@@ -26,15 +27,15 @@ _NUMBER = (
 )
 _TOKEN = re.compile(
     rf"""
-    (?<![\w./\\])(?:
+    (?:(?<![\w./\\])|(?=(?-i:Epoch)))(?:
         (?:(?P<epoch>epochs?|ep)|(?:global[ _]|train_)?(?:steps?|iter(?:ation)?s?|itr|it|(?:mini.?)?batch))
-        (?P<joint>[ :=\#\[(]{{0,12}})(?P<count>{_COUNT})(?![.:]\d|[a-z_])
+        (?P<joint>[ :=\#\[(]{{0,12}})(?P<count>{_COUNT})(?![.:]\d|[a-z_%])
         (?:[ ]{{0,8}}(?:/|of|out[ ]of)[ ]{{0,8}}(?P<total>{_COUNT}))?
         (?:\][ ]{{1,6}}(?P<unlabelled>\d{{1,9}})(?=[ ]time)|\][ ]?\[[ ]*(?P<bracketed>\d{{1,9}})\])?
       | (?P<name>(?:(?:[dg]|gen|disc?|generator|discriminator|critic|adversarial|val|valid|validation|test|eval|best
                       |min|max|data|batch|step|load|loading)[ ])?[a-z][\w./@-]{{0,40}})
         (?:(?:[ ]?\([a-z]{{1,4}}\))?['"]?[ ]{{0,3}}[:=]|(?<=loss|psnr|time|data)(?:[ ]is)?[ ])[ \t]{{0,8}}
-        (?:\[|tf\.Tensor\(|np\.float\d\d\()?(?P<value>{_NUMBER})(?![:/]\d)(?:[ ]?(?P<unit>ms|us)\b)?
+        (?:\[|tf\.Tensor\(|np\.float\d\d\()?(?!\d+[:/]\d)(?P<value>{_NUMBER})(?:[ ]?(?P<unit>ms|us)\b)?
       | (?P<done>{_COUNT})[ ]?/[ ]{{0,6}}(?P<all>{_COUNT}|unknown)(?![\w/]|\.\d)
         (?:(?P<keras>[ ](?:\[[=>.]+\]|[^\x00-\x7f]{{5,}}|\?{{5,}}|-(?=[ ]\d+s)|(?=\d+s[ ])))|(?P<tqdm>[ ]\[\d+:\d\d))?
       | (?P<pace>\d{{1,9}}(?:\.\d+)?)(?P<pace_unit>(?:ms|us|s)/(?:step|it|batch)|(?:it|batch)/s)
@@ -72,15 +73,24 @@ class Progress:
 
 def read_progress(text: str) -> Iterator[Progress]:
     """The records in one line or many."""
-    if "\x1b" in text:
-        text = ANSI.sub("", text)
-    for line in text.replace("\b", "").splitlines():
+    for line in plain_lines(text):
         yield from _read_line(line)
+
+
+def plain_lines(text: str) -> list[str]:
+    """Without colours, and with each drawing of a progress bar as a line of its own."""
+    if "\x1b" in text:
+        text = _ANSI.sub("", text)
+    if "\b" in text:
+        text = _BACKSPACES.sub("\n", text)
+    return text.splitlines()
 
 
 def _read_line(line: str) -> Iterator[Progress]:
     record, start, end = Progress(), 0, 0
     for token in _TOKEN.finditer(line):
+        if token["name"] and not _plain_name(token["name"]):
+            continue
         if _begins_another(record, token, token.start() - end):
             if _finish(record, line, start, end):
                 yield record
@@ -101,7 +111,7 @@ def _begins_another(record: Progress, token: re.Match[str], distance: int) -> bo
         return record.epoch is not None or bool(record.values) or record.style in ("keras", "tqdm")
     if token["pace"]:
         return False
-    if token["keras"]:
+    if token["keras"] or (token["done"] and record.values and not token["tqdm"]):
         return True
     if token["done"] and record.style == "bare" and record.epoch is None and not record.values and distance <= 3:
         return False  # "[2/25][10/500]"
@@ -111,8 +121,7 @@ def _begins_another(record: Progress, token: re.Match[str], distance: int) -> bo
 def _take(record: Progress, token: re.Match[str], *, adjacent: bool) -> None:
     if token["name"]:
         name = _plain_name(token["name"])
-        if name:
-            record.values.setdefault(name, float(token["value"]) * _SECONDS.get(token["unit"], 1))
+        record.values.setdefault(name, float(token["value"]) * _SECONDS.get(token["unit"], 1))
     elif token["count"]:
         _take_labelled(record, token)
     elif token["done"]:
@@ -157,10 +166,10 @@ def _finish(record: Progress, line: str, start: int, end: int) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _plain_name(name: str) -> str | None:
+def _plain_name(name: str) -> str:
     plain = re.sub(r"[ ./@-]+", "_", name.lower()).rstrip("_")
     # "cuda_dnn.cc:384" and "device:GPU:0" have a name's form.
-    return None if re.search(r"(?:_(?:cc|py|h|cpp)|[cg]pu|^eta|task|replica|device|^line)$", plain) else plain
+    return "" if re.search(r"(?:_(?:cc|py|h|cpp)|[cg]pu|^eta|task|replica|device|^line)$", plain) else plain
 
 
 def _whole(digits: str | None) -> int | None:

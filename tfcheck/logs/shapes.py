@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Optional
 
 from tfcheck.findings import Finding, Severity
+from tfcheck.logs.causes import CROP_TOO_LARGE
 from tfcheck.logs.text import Hit, LogText
 from tfcheck.logs.tracebacks import user_frame
 
@@ -48,12 +49,7 @@ _EXPLANATIONS = {
         "Read images with decode_png(..., channels=3) or Image.convert('RGB'). Slicing [..., :3] breaks on grey ones. "
         "`tfcheck data ROOT` names the files.",
     ),
-    "crop": (
-        "crop-too-large",
-        "An image is smaller than the random crop",
-        "Use a smaller crop that is a multiple of the scale, or leave those files out: `tfcheck data ROOT --crop N` "
-        "names them. Do not enlarge HR images, which spoils the target.",
-    ),
+    "crop": CROP_TOO_LARGE,
     "sides": (
         "lr-hr-mismatch",
         "Images that must be one size are not: HR is not exactly the scale times LR",
@@ -84,7 +80,8 @@ def shape_causes(log: LogText) -> Iterator[Finding]:
 
 def _differences(log: LogText) -> Iterator[tuple[str | None, Hit]]:
     if hit := log.find(*_DEPTHS):
-        yield "channels" if set(map(int, hit.groups)) <= IMAGE_CHANNELS else None, hit
+        depths = set(hit.groups)
+        yield "channels" if depths <= set(map(str, IMAGE_CHANNELS)) and depths != {"1", "2"} else None, hit
     for phrases in (_CROP, _DECLARED, _BATCHED, _COMPARED):
         for phrase in phrases:
             # The last time that it is said is the exception itself.
@@ -102,7 +99,8 @@ def _differences(log: LogText) -> Iterator[tuple[str | None, Hit]]:
 
 
 def _shapes_after(log: LogText, hit: Hit) -> list[Shape]:
-    text = log.text[hit.end : hit.end + 600].replace("\n", " ")
+    # An eager assertion prints each shape on a line of its own, without brackets.
+    text = re.sub(r"(?m)^\d+(?:, \d+)+$", r"[\g<0>]", log.text[hit.end : hit.end + 600]).replace("\n", " ")
     text = re.sub(r"values\[\d+\]", "", text.rpartition("with input shapes")[2])
     return [
         tuple(int(side) if side.isdigit() else None for side in re.findall(r"-?\d+|None|\?", sides))

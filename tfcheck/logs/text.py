@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from tfcheck.logs.progress import ANSI
+from tfcheck.logs.progress import plain_lines
 
 QUOTE_BEFORE = 100
 QUOTE_AFTER = 220
@@ -71,7 +71,7 @@ class LogText:
 
 def cleaned(text: str) -> str:
     """Without colours and backspaces, and with the lines that a terminal wrapped joined again."""
-    lines = ANSI.sub("", text).replace("\b", "").splitlines()
+    lines = plain_lines(text)
     lengths = Counter(map(len, lines))
     # A terminal leaves no line longer than its width. A paste may mix its lines with others.
     widest = max(lengths, default=0)

@@ -35,7 +35,7 @@ def timeline(phases: Sequence[Phase]) -> Iterator[str]:
             if number == MOST_SHOWN // 2 + 1:
                 yield "..."
             continue
-        yield f"{number}. {_kind(phase, phases)}: {', '.join(_extent(phase))}"
+        yield f"{phase.number}. {_kind(phase, phases)}: {', '.join(_extent(phase))}"
         changes = [
             f"{name} {phase.first_values[name]:g} to {value:g}"
             if phase.first_values.get(name, value) != value

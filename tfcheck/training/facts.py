@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from tfcheck.training.names import kind_of
-from tfcheck.training.series import Series
+from tfcheck.training.series import Point, Series
 
 MOST_SERIES = 64
+USUAL_EPOCH_STEPS = 50  # DIV2K at batch 16
 
 
 @dataclass(frozen=True)
@@ -115,6 +116,7 @@ class TrainingFacts:
     series: dict[str, Series] = field(default_factory=dict)
     # For each loss that is not finite now: the step at which that began, and that step in the script's own terms.
     bad_since: dict[str, tuple[int, str | None]] = field(default_factory=dict)
+    counts_epochs: bool = False  # the script prints no steps, so positions are epochs
     ended: bool = False  # no more readings will come
     out_of_memory: OutOfMemory | None = None
     host_memory: HostMemory | None = None
@@ -127,6 +129,9 @@ class TrainingFacts:
     retracing: list[Retracing] = field(default_factory=list)
     input_wait: InputWait | None = None
     placement: Placement | None = None
+
+    def steps_between(self, first: Point, last: Point) -> int:
+        return (last.step - first.step) * (USUAL_EPOCH_STEPS if self.counts_epochs else 1)
 
     def record(self, step: int, values: Mapping[str, float], place: str | None = None) -> None:
         """Add named readings. `step` counts through all phases; `place` is such as "epoch 3, step 10"."""

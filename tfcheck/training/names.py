@@ -30,13 +30,13 @@ _DISCRIMINATOR = "d|dis|disc|discr|discrim|discriminator|critic"
 _KINDS = (
     # Records, settings and weights: "best_loss: inf" is how a search for the best begins.
     (Kind.OTHER, _words("best|min|max|lowest|weights?|scale|scaling|lambda|coeff?|factor|bicubic|baseline|size|fn")),
-    (Kind.PSNR, "psnr"),
+    (Kind.PSNR, "psnr|peak_signal"),
     (Kind.WAIT_TIME, r"^(?:time_|t_)?(?:data|load|loading|io|wait|fetch|input|reader)(?:_?(?:load|loading|wait))?"
                      r"(?:_?(?:time|t|s|ms|cost))?$"),
     (Kind.STEP_TIME, r"^(?:(?:batch|step|iter|train|compute|gpu|model)_?(?:time|t|s|ms|cost)|time|compute)$"),
-    (Kind.ADVERSARIAL_LOSS, _words("adv|adversarial|gan") + r"(?!d$|d_|acc)|^g_?gan"),
     (Kind.DISCRIMINATOR_LOSS, rf"^(?=.*(?:loss|err|cost)).*{_words(_DISCRIMINATOR)}|^(?:{_DISCRIMINATOR})loss"
                               r"|^(?:loss|err)d$|^l_d(?:_|$)"),
+    (Kind.ADVERSARIAL_LOSS, _words("adv|adversarial|gan") + r"(?!acc)|^g_?gan"),
     (Kind.LOSS, r"loss|^errg$|^l_|^mean_\w+_error$|" + _words("mse|mae|l1|l2|vgg|cost|perceptual|content")),
 )  # fmt: skip
 

@@ -77,17 +77,17 @@ def discriminator_collapse(facts: TrainingFacts) -> Iterator[Finding]:
     adversarial = [series.detailed for key, series in facts.series.items() if kind_of(key) is Kind.ADVERSARIAL_LOSS]
     # A loss printed as 0 while the generator is pretrained has never been anything else.
     has_trained = any(point.value for each in (*losses.values(), *adversarial) for point in each)
-    if has_trained and all(_persists(_stretch_near(each, 0, WON)) for each in losses.values()):
+    if has_trained and all(_persists(facts, _stretch_near(each, 0, WON)) for each in losses.values()):
         stretch = _stretch_near(points, 0, WON)
         message = "The discriminator wins every time, so the generator learns little from it"
         fix = "Pretrain the generator on pixel loss, lower the discriminator's learning rate, or smooth its labels."
-    elif all(_is_guessing(each) for each in losses.values()):
+    elif all(_is_guessing(facts, each) for each in losses.values()):
         stretch = _stretch_near(points, points[-1].value, 2 * WON)
         message = "The discriminator only guesses: its loss is pinned at that of a coin toss"
         fix = "Check that it is trainable in its own step and that no sigmoid precedes a loss from logits."
     else:
         return
-    span = counted(stretch[-1].step - stretch[0].step + 1, "step")
+    span = counted(stretch[-1].step - stretch[0].step + 1, "epoch" if facts.counts_epochs else "step")
     evidence = f"{name} has stayed at {points[-1].value:.3f} for the last {span}"
     fix += " Runs do recover from this, so look at the samples before you stop one."
     yield Finding("discriminator-collapse", Severity.WARNING, message, evidence, fix)
@@ -97,12 +97,12 @@ def _stretch_near(points: list[Point], level: float, tolerance: float) -> list[P
     return list(takewhile(lambda point: abs(point.value - level) <= tolerance, reversed(points)))[::-1]
 
 
-def _persists(stretch: list[Point], steps: int = 25) -> bool:
-    span = stretch[-1].step - stretch[0].step if stretch else 0
+def _persists(facts: TrainingFacts, stretch: list[Point], steps: int = 25) -> bool:
+    span = facts.steps_between(stretch[0], stretch[-1]) if stretch else 0
     return (len(stretch) >= 25 and span >= steps - 1) or (len(stretch) >= 8 and span >= 300)
 
 
-def _is_guessing(points: list[Point]) -> bool:
+def _is_guessing(facts: TrainingFacts, points: list[Point]) -> bool:
     stretch = max((_stretch_near(points, level, 1.5 * WON) for level in GUESSING), key=len)
     # Every discriminator begins by guessing, so one that has not left that level yet gets longer.
-    return _persists(stretch, 100 if len(stretch) == len(points) else 25)
+    return _persists(facts, stretch, 100 if len(stretch) == len(points) else 25)

@@ -59,7 +59,7 @@ def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
         return
     name = max(names, key=is_validation)
     points = [point for point in facts.series[name].points if math.isfinite(point.value)]
-    level = _flat_level(points, per_batch=not is_validation(name))
+    level = _flat_level(facts, points, per_batch=not is_validation(name))
     if level is None:
         return
     adversarial = facts.adversarial or any(kind_of(each) is Kind.DISCRIMINATOR_LOSS for each in facts.series)
@@ -85,11 +85,11 @@ def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
     )
 
 
-def _flat_level(points: list[Point], *, per_batch: bool) -> float | None:
+def _flat_level(facts: TrainingFacts, points: list[Point], *, per_batch: bool) -> float | None:
     """The level of the last two thirds of the readings, if they surely neither rise nor fall."""
     if len(points) < VALIDATIONS:
         return None
-    span = points[-1].step - points[0].step
+    span = facts.steps_between(points[0], points[-1])
     if per_batch and span < min(BATCH_STEPS, 10 * (len(points) - 1)):
         return None
     third = len(points) // 3

@@ -45,7 +45,7 @@ def retracing(facts: TrainingFacts) -> Iterator[Finding]:
         Severity.WARNING if _is_training(worst) else Severity.NOTE,
         "The training step is traced again and again, which is slow and leaks memory"
         if _is_training(worst)
-        else "A function is traced again for each new input, which costs little outside the training step",
+        else "A function is traced again for each new input, which matters only if the training step calls it",
         evidence + (f"\n{worst.cause}" if worst.cause else ""),
         "Pass tensors, not Python numbers (tf.constant(step)). Give tf.function an input_signature with None for the "
         "sides that vary, and create the function once, outside the loop.",
@@ -56,9 +56,10 @@ def retracing(facts: TrainingFacts) -> Iterator[Finding]:
 def _is_training(each: Retracing) -> bool:
     if each.training is not None:
         return each.training
-    # Keras 3 gives its functions one name in training and prediction; optimizers trace once for each variable.
-    elsewhere = "predict|test|val|infer|resolve|upscale|psnr|ssim|one_step_on|multi_step_on|_update_step_xla"
-    return not re.search(elsewhere, each.function, re.I)
+    # An optimizer's own update is traced once for each variable, and rightly.
+    elsewhere = "predict|test|valid|val_|eval|infer|_update_step_xla"
+    name = each.function.replace("TensorFlowTrainer", "")
+    return bool(re.search("train|step|update|optimi|grad|fit", name, re.I)) and not re.search(elsewhere, name, re.I)
 
 
 def input_starved(facts: TrainingFacts) -> Iterator[Finding]:

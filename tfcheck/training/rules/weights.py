@@ -55,7 +55,7 @@ def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
         name
         for name in stuck
         if (kind_of(name) is Kind.PSNR or (kind_of(name) is Kind.LOSS and is_validation(name)))
-        and _is_fresh_each_time(name, facts.series[name], stuck[name])
+        and _is_fresh_each_time(facts, name, stuck[name])
     ]
     if names:
         name = names[0]
@@ -87,6 +87,8 @@ def _stuck_readings(series: Series) -> int:
     return count
 
 
-def _is_fresh_each_time(name: str, series: Series, stuck: int) -> bool:
-    before, last = list(series.recent)[-2:]
-    return last.step - before.step > 1 and (series.count > stuck or name.startswith("val_"))
+def _is_fresh_each_time(facts: TrainingFacts, name: str, stuck: int) -> bool:
+    series = facts.series[name]
+    return facts.steps_between(series.recent[-2], series.recent[-1]) > 1 and (
+        series.count > stuck or name.startswith("val_")
+    )
