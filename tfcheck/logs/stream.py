@@ -7,6 +7,7 @@ lines. The rest is sampled, with a search for the places where an epoch, a phase
 
 from __future__ import annotations
 
+import codecs
 import io
 import json
 import re
@@ -21,16 +22,17 @@ from tfcheck.logs.text import cleaned
 
 BLOCK = 2**20
 END = 2**16  # read in full at either end of a log longer than one block
-SAMPLES = 12
+SAMPLES = 8
 RARE_LINES = 24
 NEW_LINES = 40
 LONGEST_SAMPLE = 1000
 MOST_KINDS = 100_000
-MOST_NEW_KINDS = 1000  # in one block
+MOST_NEW_KINDS = 1000
 # Hexadecimal digits, padding and the fill of a bar vary like numbers do.
 _VARYING = b"0123456789abcdef =>.\b" + bytes(range(0x80, 0x100))
 _ALARMS = (b"rror", b"arning", b"WARNING", b".cc:", b"illed", b"Traceback", b'File "', b" nan")
-_RECORD_HEADS = (" Epoch", " epoch", " Step", " step", " Iter", " iter")
+_RECORD_HEADS = (b" Epoch", b" epoch", b" Step", b" step", b" Iter", b" iter")
+_BINARY = re.compile(rb"[\x00-\x06\x0e-\x1a]")
 
 
 class Part(NamedTuple):
@@ -43,72 +45,79 @@ class Part(NamedTuple):
 
 def read_parts(stream: BinaryIO) -> Iterator[Part]:
     buffered = io.BufferedReader(cast("io.RawIOBase", stream))
-    text = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)), errors="replace", newline="")
-    pending = text.read(BLOCK)
-    if pending.count("\0", 0, 1000) > 2 or pending.count("\ufffd", 0, 1000) > 250:
+    encoding = json.detect_encoding(buffered.peek(4))
+    utf8 = buffered if encoding == "utf-8" else codecs.EncodedFile(buffered, "utf-8", encoding, "replace")
+    pending = utf8.read(BLOCK)
+    if len(_BINARY.findall(pending[:1000])) > 10:
         raise CannotCheck("this is not a text file; if it is compressed, pipe it in: zcat FILE | tfcheck log -")
-    if more := text.read(BLOCK):
+    if more := utf8.read(BLOCK):
         head, pending = _cut(_in_lines(pending), END)
         yield _whole(head)
-        kinds: set[int] = set()
-        while more:
+        seen: set[int] = set()
+        for number in count():
             block, pending = _cut(pending + _in_lines(more), -END)
-            yield _sampled(block, kinds)
-            more = text.read(BLOCK)
+            yield _sampled(block, seen, find_epoch_end=number % 8 == 0)
+            if not (more := utf8.read(BLOCK)):
+                break
     yield _whole(pending)
 
 
-def _whole(text: str) -> Part:
-    text = cleaned(text)
+def _whole(data: bytes) -> Part:
+    text = cleaned(data.decode(errors="replace"))
     return Part([text], text, sampled=False)
 
 
-def _in_lines(text: str) -> str:
-    """With "\\n" between records, even where the log has only carriage returns or lost its newlines."""
-    text = text.replace("\r", "\n")
-    sample = text[-END:]
-    if sample.count("\n") * LONGEST_SAMPLE > len(sample):
-        return text
+def _in_lines(data: bytes) -> bytes:
+    """With a newline between records, even where the log has only carriage returns or lost its newlines."""
+    sample = data[-END:]
+    if sample.count(b"\r") > 2 * sample.count(b"\r\n"):
+        return data.replace(b"\r", b"\n")
+    if sample.count(b"\n") * LONGEST_SAMPLE > len(sample):
+        return data
     for head in _RECORD_HEADS:
         if sample.count(head) * LONGEST_SAMPLE > len(sample):
-            return text.replace(head, "\n" + head)
-    return re.sub(r" (?=\d+/\d|\d+ \[|\d{4}-\d\d-\d\d )", "\n", text)
+            return data.replace(head, b"\n" + head[1:])
+    return re.sub(rb" (?=\d+/\d|\d+ \[|\d{4}-\d\d-\d\d )", b"\n", data)
 
 
-def _cut(text: str, near: int) -> tuple[str, str]:
-    near = near if near >= 0 else max(len(text) + near, 0)
-    at = text.rfind("\n", max(near - END, 0), near) + 1 or near
-    return text[:at], text[at:]
+def _cut(data: bytes, near: int) -> tuple[bytes, bytes]:
+    near = near if near >= 0 else max(len(data) + near, 0)
+    at = data.rfind(b"\n", max(near - END, 0), near) + 1 or near
+    return data[:at], data[at:]
 
 
-def _sampled(block: str, seen: set[int]) -> Part:
-    data = block.encode()
-    lines = data.split(b"\n")
-    kinds = data.translate(None, _VARYING).split(b"\n")
+def _sampled(block: bytes, seen: set[int], *, find_epoch_end: bool) -> Part:
+    lines = block.split(b"\n")
+    new, rare = _new_and_rare_lines(block, seen)
+    samples = list(range(0, len(lines), max(len(lines) // SAMPLES, 1)))
+    turns = [*_spread(new, NEW_LINES), *_turning_points(lines, samples, find_epoch_end or bool(new))]
+    chosen = {*samples, *_spread(rare, RARE_LINES), *(at + step for at in turns for step in range(-2, 3))}
+    around_new = {at + step for at in new for step in (-1, 0, 1)}
+    return Part(
+        [b"\n".join(line[:LONGEST_SAMPLE] for line in run).decode(errors="replace") for run in _runs(lines, chosen)],
+        cleaned(b"\n".join(line for run in _runs(lines, around_new) for line in run).decode(errors="replace")),
+        sampled=True,
+    )
+
+
+def _new_and_rare_lines(block: bytes, seen: set[int]) -> tuple[list[int], list[int]]:
+    """The numbers of the first line of each new kind, and of the lines whose kind is rare in this block."""
+    if len(set(_kinds(block[:END]))) > MOST_NEW_KINDS // 2:
+        return sorted(_alarming_lines(block)), []
+    kinds = _kinds(block)
     counts = Counter(kinds)
     new = {kind for kind in counts if hash(kind) not in seen}
     if len(seen) > MOST_KINDS:
         seen.clear()
-    if len(new) <= MOST_NEW_KINDS:
-        seen.update(map(hash, new))
+    seen.update(map(hash, new))
+    rare = {kind for kind, times in counts.items() if times * 50 <= len(kinds)}
+    first_at = dict(zip(reversed(kinds), range(len(kinds) - 1, -1, -1))) if new else {}
+    rare_lines = list(compress(count(), map(rare.__contains__, kinds))) if rare else []
+    return sorted(first_at[kind] for kind in new), rare_lines
 
-    firsts: list[int] = []
-    if len(new) > MOST_NEW_KINDS:
-        firsts = sorted(_alarming_lines(data))
-    elif new:
-        first_at = dict(zip(reversed(kinds), range(len(kinds) - 1, -1, -1)))
-        firsts = sorted(first_at[kind] for kind in new)
-    rare = {kind for kind, times in counts.items() if times * 50 <= len(lines) and kind not in new}
-    rarest = list(compress(count(), map(rare.__contains__, kinds))) if rare else []
-    samples = _spread(list(range(0, len(lines), max(len(lines) // SAMPLES, 1))), SAMPLES + 1)
-    turns = [*_spread(firsts, NEW_LINES), *_turning_points(lines, samples)]
-    chosen = {*samples, *_spread(rarest, RARE_LINES), *(at + step for at in turns for step in range(-2, 3))}
-    around_new = {at + step for at in firsts for step in (-1, 0, 1)}
-    return Part(
-        ["\n".join(line[:LONGEST_SAMPLE].decode(errors="replace") for line in run) for run in _runs(lines, chosen)],
-        cleaned(b"\n".join(line for run in _runs(lines, around_new) for line in run).decode()),
-        sampled=True,
-    )
+
+def _kinds(block: bytes) -> list[bytes]:
+    return block.translate(None, _VARYING).rstrip(b"\n").split(b"\n")
 
 
 def _alarming_lines(data: bytes) -> set[int]:
@@ -140,7 +149,7 @@ def _runs(lines: list[bytes], chosen: set[int]) -> list[list[bytes]]:
     return runs
 
 
-def _turning_points(lines: list[bytes], samples: list[int]) -> Iterator[int]:
+def _turning_points(lines: list[bytes], samples: list[int], find_epoch_end: bool) -> Iterator[int]:
     """Where the first epoch in the block ends, and where its totals or the finiteness of its values first change."""
 
     def state(at: int) -> tuple[object, object]:
@@ -152,7 +161,7 @@ def _turning_points(lines: list[bytes], samples: list[int]) -> Iterator[int]:
         return None, None
 
     states = [state(at) for at in samples]
-    for aspect in (0, 1):
+    for aspect in (0, 1) if find_epoch_end else (1,):
         changes = (at for at in range(1, len(samples)) if states[at][aspect] != states[0][aspect])
         if (changed := next(changes, None)) is not None:
             low, high = samples[changed - 1], samples[changed]
