@@ -63,8 +63,8 @@ def _with_fix_tried(findings: list[Finding], facts: EnvFacts, timeout: float, al
     remaining = next((each for each in judge(after) if each.severity is Severity.ERROR), None)
     if remaining is None:
         outcome = "it works, and the GPU computes."
-    elif cause == libraries.library_shadowed(facts):
-        # The other copies were only suspects, and the trial has cleared them.
+    elif cause == libraries.library_shadowed(facts) and after.gpu_ops[-1:] == facts.gpu_ops[-1:]:
+        # The other copies were only suspects, and the same failure without them clears them.
         for library in facts.libraries.values():
             library.spare = None
         return _with_fix_tried(judge(facts, allow_cpu=allow_cpu), facts, timeout, allow_cpu)

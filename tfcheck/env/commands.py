@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-from tfcheck.env.facts import Changes, EnvFacts
+from tfcheck.env.facts import Changes, EnvFacts, dotted
 
 
 def shell_of(facts: EnvFacts) -> str:
@@ -33,14 +33,18 @@ def pip(facts: EnvFacts, action: str, *packages: str) -> str:
 
 def gpu_wheel(facts: EnvFacts) -> str:
     """The requirement that installs TensorFlow with GPU support on this platform, in the present release if it can."""
-    if facts.host.system == "Windows":
-        return "tensorflow<2.11"
     if facts.host.system == "Darwin":
         return "tensorflow"
-    # The extra of 2.14 and of 2.15.0 asks for a TensorRT that PyPI lacks, and 2.16.1 does not find its own libraries.
-    if facts.release >= (2, 15) and "dev" not in (facts.build.version or ""):
-        return f"tensorflow[and-cuda]=={facts.release[0]}.{facts.release[1]}.*"
-    return "tensorflow[and-cuda]"
+    if facts.host.system == "Windows":
+        return "tensorflow<2.11"
+    if facts.release < (2, 1) or "dev" in (facts.build.version or ""):
+        return "tensorflow[and-cuda]"
+    return f"tensorflow{'[and-cuda]' * has_cuda_extra(facts)}=={dotted(facts.release)}.*"
+
+
+def has_cuda_extra(facts: EnvFacts) -> bool:
+    """That of 2.14 does not count: it asks for a TensorRT that PyPI lacks."""
+    return facts.host.system != "Windows" and facts.release >= (2, 15)
 
 
 def set_variables(facts: EnvFacts, changes: Changes) -> str:

@@ -13,6 +13,7 @@ from tfcheck.findings import CannotCheck
 from tfcheck.interpreter import agent_command
 
 TIMEOUT_SECONDS = 30.0
+HEADER_FOLDERS = ("third_party/gpus/cuda", "external/local_config_cuda/cuda/cuda")
 REQUIREMENT = re.compile(r"^Requires-Dist: ([\w.-]+) *\(?([<>=!~][^;)\n]*)\)? *(?:;(.*))?$", re.MULTILINE)
 PYTHON_MARKER = re.compile(r"python_version *(<=|>=|<|>|==) *['\"]([\d.]+)")
 
@@ -52,7 +53,7 @@ def read_build(python: Python) -> Build:
     if not build.has_cuda:
         return build
     # The header is in CPU wheels too, but alone has the libraries' versions, and from 2.22 all the rest.
-    header = _text(folder / "include/third_party/gpus/cuda/cuda_config.h")
+    header = "".join(_text(folder / "include" / place / "cuda_config.h") for place in HEADER_FOLDERS)
     defined = dict(re.findall(r'^#define TF_(\w+)_VERSION "([^"]*)"', header, re.MULTILINE))
     recorded = dict(re.findall(r"'(cuda|cudnn)_version'[,:] '([^']*)'", info))
     cuda = defined.get("CUDA") or recorded.get("cuda", "")

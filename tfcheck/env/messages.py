@@ -50,8 +50,8 @@ WORDINGS: tuple[tuple[Sign, str, str], ...] = (
     (Sign.DRIVER_TOO_OLD, "unsupported_ptx", r"CUDA_ERROR_UNSUPPORTED_PTX_VERSION"),
     (Sign.DRIVER_TOO_OLD, "unsupported toolchain", r"PTX was compiled with an unsupported toolchain"),
     (Sign.GPUS_HIDDEN, "hides all gpus", r"CUDA_VISIBLE_DEVICES is set to .{1,30}? this hides all GPUs from CUDA"),
-    (Sign.NO_GPU, "gpus available", r"(Num(ber of)? )?GPUs Available\W{1,4}(0(?![\w.-])|\[\])"),
-    (Sign.NO_GPU, "gpu available", r"GPU (is )?available\W{1,4}(False|\[\])"),
+    (Sign.NO_GPU, "gpus available", r"(Num(ber of)? )?GPUs Available\W{1,8}(0(?![\w.-])|\[\])"),
+    (Sign.NO_GPU, "gpu available", r"GPU (is )?available\W{1,8}(False|\[\])"),
     (Sign.NO_GPU, "find cuda drivers", r"Could not find cuda drivers on your machine"),
     (Sign.NO_GPU, "gpu device not found", r"Error: GPU device not found"),
     (Sign.LIBRARIES_MISSING, "some gpu libraries", r"Cannot dlopen some GPU libraries"),
@@ -114,12 +114,13 @@ DETAILS = {
         r"(?:; dlerror: (?P<dlerror>[^\n;]{0,300}?(?:directory|not found|symbol: \w+|too short|ELF \w+)))?"
     ),
     "importerror: libcuda.": r"ImportError: (?P<driver>libcuda\.so\.1): cannot open shared object",
-    "call to cuinit": r"failed call to cuInit:.{0,80}?(?:CUDA_ERROR_(?P<cu_init>[A-Z_]+)|ERROR \((?P<cu_code>\d{1,4})\))",
+    "call to cuinit": r"failed call to cuInit:.{0,80}?"
+    r"(?:CUDA_ERROR_(?P<cu_init>[A-Z_]+)|ERROR \((?P<cu_code>\d{1,4})\))",
     "cuda_visible_devices": r'env: CUDA_VISIBLE_DEVICES="(?P<visible>[^"\n]{0,200})"',
     "created ": r"Created (?:TensorFlow )?device \(?/\S{0,60}device:GPU:\d+ with (?P<listed>\d+) MB",
     "physicaldevice(": r"PhysicalDevice\(name='/physical_device:GPU:(?P<listed>\d+)'",
     "gpus available:": r"GPUs Available: (?P<listed>[1-9]\d?)(?![\w.-])",
-    "compute capability": r"name: (?P<card>[^,\n]{1,80}), pci bus id: \S+ compute capability: (?P<capability>\d+\.\d)",
+    "compute capability": r"name: (?P<card>[^,]{1,80}), pci bus id: \S+ compute capability: (?P<capability>\d+\.\d)",
     "opened dynamic library": (
         r"opened dynamic library (?:libcudart\.so\.(?P<cuda>\d+\.\d)|cudart64_(?P<cuda_dll>\d{2,3})\.dll)"
     ),

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from tfcheck.env.commands import gpu_wheel, pip, set_variables
+from tfcheck.env.commands import pip, set_variables
 from tfcheck.env.facts import Card, EnvFacts, Sign
-from tfcheck.env.rules.wording import error, lines, remedy_text, tensorflow, warning
+from tfcheck.env.rules.wording import error, install_libraries, lines, remedy_text, tensorflow, warning
 from tfcheck.findings import Finding
 from tfcheck.wording import size
 
@@ -126,4 +126,4 @@ def _make_room(card: Card, facts: EnvFacts) -> str:
 
 
 def _reinstall(facts: EnvFacts) -> str:
-    return pip(facts, "install", "--force-reinstall", gpu_wheel(facts))
+    return install_libraries(facts, "--force-reinstall")

@@ -91,7 +91,9 @@ def _fix(card: Card, facts: EnvFacts) -> str:
         return lines(f"TensorFlow {last} is the last release for this card:", pip(facts, "install", wheel))
     if first := compatibility.first_release_for(card.capability):
         wheel = "tensorflow==2.10.*" if facts.host.system == "Windows" else "tensorflow[and-cuda]"
-        return lines(f"Use TensorFlow {first} or later:", pip(facts, "install", "--upgrade", wheel))
+        return lines(
+            f"Use TensorFlow {first} or later; the newest need Python 3.10:", pip(facts, "install", "--upgrade", wheel)
+        )
     return lines(
         "Use a build that knows the card: NVIDIA's container nvcr.io/nvidia/tensorflow:25.02-tf2-py3 runs on RTX 50.",
         "Or try the newest release. Installing the driver again does not help.",

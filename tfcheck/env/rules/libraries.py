@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from tfcheck.env.commands import gpu_wheel, pip, set_variables
+from tfcheck.env.commands import gpu_wheel, has_cuda_extra, pip, set_variables
 from tfcheck.env.facts import EnvFacts, Library, Sign, dotted
 from tfcheck.env.remedies import shadowed
-from tfcheck.env.rules.wording import error, lines, remedy_text, tensorflow
+from tfcheck.env.rules.wording import error, install_libraries, lines, remedy_text, tensorflow
 from tfcheck.findings import Finding, Severity
 
 PUT_FIRST = "Put the copy that was installed with TensorFlow first on the search path:"
@@ -17,12 +17,14 @@ def library_missing(facts: EnvFacts) -> Finding | None:
     if Sign.LATE_LIBRARY_MISSING in facts.said and not facts.gpu_computed:
         words = facts.said[Sign.LATE_LIBRARY_MISSING]
         zlib = "cuDNN 8 needs zlibwapi.dll on PATH, as NVIDIA's cuDNN installation guide describes."
-        fix = zlib if "zlibwapi" in words else _install(facts)
+        fix = zlib if "zlibwapi" in words else install_libraries(facts)
         return error("cuda-library-missing", f"{tensorflow(facts)} cannot load a CUDA library", words, fix)
     missing = facts.missing_libraries
     if facts.gpu_listed or not (missing or Sign.LIBRARIES_MISSING in facts.said):
         return None
-    names = ", ".join(each.name for each in missing) or "some of its CUDA libraries"
+    names = " and ".join(each.name for each in missing) or "some of its CUDA libraries"
+    if len(missing) > 2:
+        names = f"{len(missing)} of its CUDA libraries"
     lead = (
         "It is all installed, but off the search path. Before Python starts, or in the environment's activate script:"
     )
@@ -31,7 +33,7 @@ def library_missing(facts: EnvFacts) -> Finding | None:
         f"{tensorflow(facts)} cannot load {names}",
         lines(*map(_whereabouts, missing)) or facts.said[Sign.LIBRARIES_MISSING],
         remedy_text("cuda-library-missing", facts, PUT_FIRST if any(each.path for each in missing) else lead)
-        or lines(_install(facts), None if missing else "`tfcheck env` on that machine names the library."),
+        or lines(install_libraries(facts), None if missing else "`tfcheck env` on that machine names the library."),
     )
 
 
@@ -64,11 +66,12 @@ def cudnn_mismatch(facts: EnvFacts) -> Finding | None:
     return error(
         "cudnn-mismatch",
         f"cuDNN {dotted(loaded)} is loaded, but {tensorflow(facts)} needs {dotted(built)}",
-        lines(facts.said.get(Sign.CUDNN_MISMATCH), _whereabouts(cudnn) if cudnn else None),
+        lines(facts.said.get(Sign.CUDNN_MISMATCH), _whereabouts(cudnn) if cudnn else None)
+        or "cuDNN must be of the same major version, and no older in its minor one",
         remedy_text("cudnn-mismatch", facts, PUT_FIRST)
         or lines(
             f"Install cuDNN {dotted(built[:2])} or a later {dotted(built[:1])}.x in place of this one.",
-            pip(facts, "install", gpu_wheel(facts)) if _has_cuda_extra(facts) else None,
+            pip(facts, "install", gpu_wheel(facts)) if has_cuda_extra(facts) else None,
         ),
     )
 
@@ -100,24 +103,3 @@ def _whereabouts(library: Library) -> str:
         return f"{library.name}: {(library.error or 'not found').removeprefix(f'{library.name}: ')}"
     instead = f", in place of {library.spare}" if library.spare else ""
     return f"{library.name} comes from {library.path}{instead}" + (f": {library.error}" if library.error else "")
-
-
-def _has_cuda_extra(facts: EnvFacts) -> bool:
-    return facts.host.system != "Windows" and facts.release >= (2, 15)
-
-
-def _install(facts: EnvFacts) -> str:
-    if _has_cuda_extra(facts):
-        return pip(facts, "install", gpu_wheel(facts))
-    build = facts.build
-    path = "PATH" if facts.host.system == "Windows" else "LD_LIBRARY_PATH"
-    if len(build.cuda) > 1 and build.cudnn:
-        cuda, cudnn = dotted(build.cuda[:2]), dotted(build.cudnn[:2])
-        return lines(
-            f"Install CUDA {cuda} and cuDNN {cudnn} (newer ones do not load) in a folder on {path}. With conda:",
-            f"conda install -c conda-forge cudatoolkit={cuda} cudnn={cudnn}",
-        )
-    return lines(
-        f"Install the very CUDA and cuDNN that this release was built with (newer ones do not load), on {path}.",
-        None if facts.host.system == "Windows" else f"From TensorFlow 2.15: {pip(facts, 'install', gpu_wheel(facts))}",
-    )
