@@ -186,6 +186,8 @@ class PrintedCounters:
                 phase.epoch_quote = record.text
         if record.step is not None:
             self._epoch_began = False
+            if phase.number == 1 and not phase.counters:  # a paste, or a resumed run, begins part of the way through
+                self.step += max((phase.last_epoch or 0) - 1, 0) * (record.step_total or 0)
             self.step += _count(phase.counters, record, record.step, phase.last_epoch, measured.step)
         # A header is printed before its phase's first step, when the measurements are still the last phase's.
         if record.step is not None or record.values:

@@ -46,7 +46,8 @@ def _steps_disagree(phase: Phase, counter: StepCounter) -> bool:
     if total is None or counter.style == "keras":
         return False
     if total == 0 or counter.highest + (counter.lowest == 0) > total + 1:
-        return True
+        # Nothing parts a bare count from a number that is printed just before it, so one such reading is no proof.
+        return counter.style != "bare" or counter.last > total or counter.restarts > 1 or counter.epoch_end is not None
     true, epochs = phase.measured.steps_per_epoch, phase.measured.epochs or phase.epoch_total
     if true is not None and abs(total - true) <= 1:
         return False

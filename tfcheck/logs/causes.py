@@ -41,6 +41,7 @@ WEIGHT_READERS = (
     "\\.h5",
 )
 
+NO_ROOM = ("low >= high", "high <= 0", "empty range (?:for|in) rand", "need minval < maxval")
 CROP_TOO_LARGE = (
     "crop-too-large",
     "An image is smaller than the random crop",
@@ -109,14 +110,8 @@ IMAGES = (
     ),
     Cause(
         *CROP_TOO_LARGE,
-        (
-            "low >= high",
-            "high <= 0",
-            "empty range (?:for|in) randrange",
-            "need minval < maxval",
-            "range cannot be empty",
-        ),
-        after=("crop", "patch", "shape", "height", "width", "[ (,][hw] ?- ?\\w", "size ?[)+]", "randomuniformint"),
+        NO_ROOM,
+        after=("crop", "patch"),
     ),
     Cause(
         "empty-dataset",
@@ -125,7 +120,7 @@ IMAGES = (
         "There must be at least one full batch. `tfcheck data ROOT` shows the folders found and expected.",
         (
             "no files matched pattern",
-            "found 0 (?:images|files|validated image)",
+            "found 0 (?:images|files|validated image filenames)(?! (?:with|that|which|small|larg|to |corrupt|bad))",
             "no images found in",
             "unexpected result of .train function. \\(empty logs\\)",
             "expect x to be a non-empty array",
@@ -145,7 +140,7 @@ IMAGES = (
             "requires a non-null input tensor",
             "no (?:png|jpe?g|training|image) (?:files|images) (?:in|found|were found)",
             "should be a positive integer value, but got num samples=0",
-            "variable '(?:fake [a-z ]+|logs|batch outputs|[a-z]+ patche?s)' "
+            "variable '(?:fake [a-z ]+|logs|batch outputs|[a-z]+ patche?s|[a-z ]*loss)' "
             "(?:referenced before|where it is not associated)",
         ),
     ),
@@ -161,14 +156,20 @@ IMAGES = (
         "empty-dataset",
         "The data set is empty, or has fewer images than the script draws at once",
         "Check the path and the file pattern. `tfcheck data ROOT` shows the folders found and expected.",
-        (
-            "low >= high",
-            "high <= 0",
-            "empty range (?:for|in) randrange",
-            "larger sample than population",
-            "sample larger than population",
-        ),
-        after=("len\\(", "\\.shape\\[0\\], ?(?:size|batch)", "batch size"),
+        (*NO_ROOM, "larger sample than population", "sample larger than population"),
+        after=("len\\(", "\\.shape\\[0\\], ?(?:size|batch)", "batch size", "range\\(\\) \\(0, ?0,"),
+    ),
+    Cause(
+        "crop-too-large",
+        "A random position was drawn from an empty range, most likely because an image is smaller than the crop",
+        CROP_TOO_LARGE[2],
+        NO_ROOM,
+    ),
+    Cause(
+        "corrupt-image",
+        "OpenCV read no image: the file is damaged, or its path is wrong",
+        f"cv2.imread returns None for either. {FIND_FILES}",
+        ("! src\\.empty\\(\\)", "!ssize\\.empty\\(\\)"),
     ),
     Cause(
         "stale-cache",
@@ -303,7 +304,11 @@ VERSIONS = (
         "SciPy 1.2 and 1.3 removed the image functions that this script uses",
         "Use imageio.imread and imwrite, and Pillow's Image.resize. Or install scipy==1.1.0 with Pillow, which needs "
         "Python 3.7 or older.",
-        ("scipy\\.misc' has no attribute", "cannot import name '?(?:imread|imresize|imsave|toimage|bytescale)"),
+        (
+            "scipy\\.misc' has no attribute",
+            "'module' object has no attribute 'im(?:read|resize|save)'",
+            "cannot import name '?(?:imread|imresize|imsave|toimage|bytescale)",
+        ),
     ),
     Cause(
         "removed-api",

@@ -18,10 +18,10 @@ from tfcheck.logs.timeline import phase_facts, timeline
 from tfcheck.training.facts import TrainingFacts
 
 KEPT_AT_EACH_END = 2**20
-# How people mark the lines that they left out of a paste.
+# How people mark the lines that they left out of a paste, and where a run was stopped and begun again.
 _OMISSION = re.compile(
     r"\n[ \t]*(?:[\[(<]?(?:\.[. ]+|…+|⋮)[^\n]{0,40}"
-    r"|[\[(<][^\n]{0,30}(?:snip|omit|truncat|skip)[^\n]{0,40})(?=\n)| \.\.\.+ (?=Epoch)"
+    r"|[\[(<][^\n]{0,30}(?:snip|omit|truncat|skip)[^\n]{0,40})(?=\n)| \.\.\.+ (?=Epoch)|Traceback|\^C|Killed"
 )
 
 

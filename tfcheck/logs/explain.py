@@ -26,6 +26,8 @@ _CRASHES = (
     "check failed: ",
     "exit code -10737",
 )
+# Whatever exception comes after one of these follows from it.
+_FATAL = {"oom-gpu", "oom-cpu", "oom-validation", "oom-fixed-cost", "empty-dataset", "numpy-abi-mismatch"}
 # These follow from a broken GPU stack, whatever their words.
 _GPU_SYMPTOMS = ("InternalError", "UnknownError", "FailedPreconditionError", "UnimplementedError")
 
@@ -89,10 +91,7 @@ def _ending(log: LogText, findings: list[Finding]) -> Finding | None:
     own = [finding for finding in own if finding.severity is Severity.ERROR]
     # The environment's rules stop at the missing GPU, and the user wants to know about the layout error too.
     layout = next((finding for finding in own if finding.code == "nchw-on-cpu" and finding.code not in errors), None)
-    follows = errors and (
-        failure.name in _GPU_SYMPTOMS or (failure.name == "ImportError" and "numpy-abi-mismatch" in errors)
-    )
-    if own or follows or errors & {"oom-gpu", "oom-cpu", "oom-validation", "oom-fixed-cost", "empty-dataset"}:
+    if own or errors & _FATAL or (errors and failure.name in _GPU_SYMPTOMS):
         return layout
     return Finding(
         "script-failed",

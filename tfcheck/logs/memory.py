@@ -17,7 +17,7 @@ _ON_HOST = (
     "unable to allocate [\\d.]+ .ib",
 )
 _SURE_KILL = (
-    "oom[- ]kill(?:er|ed| event)",
+    "oom[- ]?kill(?:er|ed| event)",
     "out of memory: kill",
     "exceeded (?:job|step) memory limit",
     "crashed after using all available ram",
@@ -34,7 +34,7 @@ _LIKELY_KILL = (
 # A shell's own word for it, in the languages that it is most often pasted in.
 _KILLED = re.compile(
     r"(?:^|(?<=[\s\d.\]]))(?:Killed|killed(?= python)|已杀死|강제 종료됨|強制終了|Getötet|Убито|Processus arrêté|Morto)"
-    r"(?:: 9)?(?= *$| \S*python| \S*[$#] ?| \(\w+\) )",
+    r"(?:: 9)?(?= *$| \S*python| \.?/| \S*[$#] ?| \(\w+\) )",
     re.M,
 )
 _FILLING = (
@@ -107,9 +107,10 @@ def _during(
         "/initializer/", "variables initializer", "in add weight", "in add slot", "in add variable", "in  create slots"
     ):
         return "setup"
-    if said("inference (?:test|predict) ", "in (?:evaluate|predict|validat|test step|test function|resolve|upscale)"):
-        return "forward"
-    return "step" if said("inference train", "gradient tape", "backprop", "in train step") else None
+    if said("inference train", "gradient tape", "backprop", ", in train step"):
+        return "step"
+    forward = ("inference (?:test|predict) ", ", in (?:evaluate|predict|validat|test step|test function|resolve)")
+    return "forward" if said(*forward, " in (?:evaluate|predict)\\(", "in \\w+\\.(?:evaluate|predict)\\(") else None
 
 
 def _allocator_figure(log: LogText, name: str) -> int | None:

@@ -29,12 +29,12 @@ _TOKEN = re.compile(
     rf"""
     (?:(?<![\w./\\])|(?=(?-i:Epoch)))(?:
         (?:(?P<epoch>epochs?|ep)|(?:global[ _]|train_)?(?:steps?|iter(?:ation)?s?|itr|it|(?:mini.?)?batch))
-        (?P<joint>[ :=\#\[(]{{0,12}})(?P<count>{_COUNT})(?![.:]\d|[a-z_%])
+        (?P<joint>[ :=\#\[('"]{{0,12}})(?P<count>{_COUNT})(?![.:]\d|[a-z_%])
         (?:[ ]{{0,8}}(?:/|of|out[ ]of)[ ]{{0,8}}(?P<total>{_COUNT}))?
         (?:\][ ]{{1,6}}(?P<unlabelled>\d{{1,9}})(?=[ ]time)|\][ ]?\[[ ]*(?P<bracketed>\d{{1,9}})\])?
       | (?P<name>(?:(?:[dg]|gen|disc?|generator|discriminator|critic|adversarial|val|valid|validation|test|eval|best
                       |min|max|data|batch|step|load|loading)[ ])?[a-z][\w./@-]{{0,40}})
-        (?:(?:[ ]?\([a-z]{{1,4}}\))?['"]?[ ]{{0,3}}[:=]|(?<=loss|psnr|time|data)(?:[ ]is)?[ ])[ \t]{{0,8}}
+        (?:(?:[ ]?\([a-z]{{1,4}}\))?['"]?[ ]{{0,3}}[:=]|(?P<spaced>(?:[ ]is)?[ \t]+(?=\[?-?\d+\.\d|nan|-?inf|tf\.Tensor)))[ \t]{{0,8}}
         (?:\[|tf\.Tensor\(|np\.float\d\d\()?(?!\d+[:/]\d)(?P<value>{_NUMBER})(?:[ ]?(?P<unit>ms|us)\b)?
       | (?P<done>{_COUNT})[ ]?/[ ]{{0,6}}(?P<all>{_COUNT}|unknown)(?![\w/]|\.\d)
         (?:(?P<keras>[ ](?:\[[=>.]+\]|[^\x00-\x7f]{{5,}}|\?{{5,}}|-(?=[ ]\d+s)|(?=\d+s[ ])))|(?P<tqdm>[ ]\[\d+:\d\d))?
@@ -89,7 +89,7 @@ def plain_lines(text: str) -> list[str]:
 def _read_line(line: str) -> Iterator[Progress]:
     record, start, end = Progress(), 0, 0
     for token in _TOKEN.finditer(line):
-        if token["name"] and not _plain_name(token["name"]):
+        if token["name"] and not _is_value(token):
             continue
         if _begins_another(record, token, token.start() - end):
             if _finish(record, line, start, end):
@@ -101,11 +101,18 @@ def _read_line(line: str) -> Iterator[Progress]:
         yield record
 
 
+def _is_value(token: re.Match[str]) -> bool:
+    """With only a space between them, a word and a number are a value if the word is a known name."""
+    name = _plain_name(token["name"])
+    return bool(name) and (token["spaced"] is None or kind_of(name) is not Kind.OTHER)
+
+
 def _begins_another(record: Progress, token: re.Match[str], distance: int) -> bool:
     if distance > 120:
         return True
     if token["name"]:
-        return len(record.values) >= MOST_VALUES
+        has_counter = record.step is not None or record.epoch is not None
+        return len(record.values) >= MOST_VALUES or (not has_counter and _plain_name(token["name"]) in record.values)
     if token["epoch"]:
         # "step 10, epoch 1" is one record; an epoch after the values begins the next.
         return record.epoch is not None or bool(record.values) or record.style in ("keras", "tqdm")

@@ -26,6 +26,7 @@ _CROP = ("need value\\.shape >= size",)
 _DECLARED = (
     "expected shape ?=",
     "error when checking \\w+",
+    "to have (?=shape \\([^)]{1,40}\\) but got)",
     "cannot feed value of shape",
     "yielded an element of shape",
     "invalid input shape for input",
@@ -42,6 +43,10 @@ _COMPARED = (
     "shapes (?=[\\[(][^a-m]{1,40} and [\\[(][^a-m]{1,40} are incompatible)",
     "shapes of all inputs must match",
 )
+_RAGGED = (
+    "to have 4 dimensions, but got array with shape \\(\\d+, 1\\)",
+    "input array from shape \\(\\d+, ?\\d+, ?[134]\\) into shape \\(\\d+,?\\)",
+)
 _EXPLANATIONS = {
     "channels": (
         "channel-mismatch",
@@ -55,6 +60,12 @@ _EXPLANATIONS = {
         "Images that must be one size are not: HR is not exactly the scale times LR",
         "Trim each HR image to a multiple of the scale and make its LR again, and check that both lists are in one "
         "order and that the network has that scale. `tfcheck data ROOT` names the pairs.",
+    ),
+    "ragged": (
+        "lr-hr-mismatch",
+        "Images of different sizes are put into one array",
+        "Crop each image to one size before it joins a batch, with the LR crop the HR crop divided by the scale. "
+        "Grey or RGBA files among RGB ones do this too: `tfcheck data ROOT` shows sizes and channels.",
     ),
     "declared sides": (
         "hardcoded-shape",
@@ -94,13 +105,20 @@ def _differences(log: LogText) -> Iterator[tuple[str | None, Hit]]:
                         *shapes, cropping=bool(log.near(hit, "random crop", before=900, after=200))
                     )
                     yield "declared sides" if difference == "sides" and phrases is _DECLARED else difference, hit
+    if hit := log.find("detected shape was \\(\\d+, \\d+, \\d+\\) \\+ inhomogeneous"):
+        yield "channels", hit
+    if hit := log.find(*_RAGGED):
+        yield "ragged", hit
+    if (hit := log.find("inhomogeneous shape")) and log.near(hit, "im(?:g|age)", "patch", before=500):
+        yield "ragged", hit
     if hit := log.find("required broadcastable shapes"):
         yield "sides" if log.near(hit, "mean (?:squared|absolute) error", "psnr", before=300, after=300) else None, hit
 
 
 def _shapes_after(log: LogText, hit: Hit) -> list[Shape]:
-    # An eager assertion prints each shape on a line of its own, without brackets.
-    text = re.sub(r"(?m)^\d+(?:, \d+)+$", r"[\g<0>]", log.text[hit.end : hit.end + 600]).replace("\n", " ")
+    text = log.text[hit.end : hit.end + 600].replace("\n", " ")
+    if text.startswith(", got '"):  # an eager assertion prints its shapes without brackets
+        text = re.sub(r"\d+, \d+, \d", r"[\g<0>]", text)
     text = re.sub(r"values\[\d+\]", "", text.rpartition("with input shapes")[2])
     return [
         tuple(int(side) if side.isdigit() else None for side in re.findall(r"-?\d+|None|\?", sides))

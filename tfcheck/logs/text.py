@@ -78,6 +78,8 @@ def cleaned(text: str) -> str:
     widths = {width for width in (80, 120) if lengths[width] >= 4}
     if 40 <= widest <= 250 and (lengths[widest] > 1 or widest in (79, 80, 100, 120, 132)):
         widths.add(widest)
+    # Text that was wrapped between words has as many lines a little short of the width.
+    widths = {width for width in widths if lengths[width] >= sum(lengths[width - short] for short in range(2, 6))}
     if not widths:
         return "\n".join(lines)
     pieces, begins, follows_full = [], "", False

@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from tfcheck.logs.progress import read_progress
 from tfcheck.logs.text import Hit, LogText
 
 LONGEST_TRACEBACK = 20_000
 _EXCEPTION = re.compile(
-    r"(?:Error|Exception|StopIteration|KeyboardInterrupt)(?: \(see above for traceback\))?(?::|$)", re.M
+    r"(?:Error|cv2\.error|Exception|StopIteration|KeyboardInterrupt)(?: \(see above for traceback\))?(?::|$)", re.M
 )
 _NAME_BEFORE = re.compile(r"(?<![\w.])(?:[A-Za-z_][\w.]*)?$")
 _FRAME = re.compile(r'File "([^"\n]{1,300})", line (\d+)')
@@ -36,6 +37,9 @@ def last_failure(log: LogText) -> Failure | None:
             continue
         # Python prints what a destructor raises, and carries on.
         if start >= 0 and "Exception ignored" in log.text[max(start - 200, 0) : start]:
+            continue
+        # With no traceback, and training after it, it was caught and printed.
+        if not has_frames and any(each.has_loss for each in read_progress(log.text[match.end() :][:5000])):
             continue
         return Failure(name, Hit(begin, match.end(), ()), start if start >= 0 else begin)
     return None

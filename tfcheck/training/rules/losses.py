@@ -17,6 +17,7 @@ BAD_READINGS = 3
 FIRST_STEPS = 5
 # SRGAN's discriminator loss is often low and comes back; only one that rounds to 0.000 and stays there counts.
 WON = 0.001
+LASTING_READINGS = 20
 GUESSING = (math.log(2), 2 * math.log(2))
 
 
@@ -60,7 +61,7 @@ def _lasts(facts: TrainingFacts, name: str) -> bool:
     bad = sum(1 for _ in takewhile(lambda point: not math.isfinite(point.value), reversed(recent)))
     others = [other for other in facts.series if kind_of(other).is_loss and other not in facts.bad_since]
     # A term that is not computed yet shows as the mean of nothing, beside losses that are fine.
-    if bad == len(recent) and others and kind_of(name) is not Kind.LOSS:
+    if BAD_READINGS <= bad == len(recent) and others and kind_of(name) is not Kind.LOSS:
         return False
     return bad >= BAD_READINGS or facts.ended
 
@@ -82,7 +83,7 @@ def discriminator_collapse(facts: TrainingFacts) -> Iterator[Finding]:
         message = "The discriminator wins every time, so the generator learns little from it"
         fix = "Pretrain the generator on pixel loss, lower the discriminator's learning rate, or smooth its labels."
     elif all(_is_guessing(facts, each) for each in losses.values()):
-        stretch = _stretch_near(points, points[-1].value, 2 * WON)
+        stretch = _guessing_stretch(points)
         message = "The discriminator only guesses: its loss is pinned at that of a coin toss"
         fix = "Check that it is trainable in its own step and that no sigmoid precedes a loss from logits."
     else:
@@ -97,12 +98,17 @@ def _stretch_near(points: list[Point], level: float, tolerance: float) -> list[P
     return list(takewhile(lambda point: abs(point.value - level) <= tolerance, reversed(points)))[::-1]
 
 
-def _persists(facts: TrainingFacts, stretch: list[Point], steps: int = 25) -> bool:
+def _persists(facts: TrainingFacts, stretch: list[Point], steps: int = LASTING_READINGS) -> bool:
     span = facts.steps_between(stretch[0], stretch[-1]) if stretch else 0
-    return (len(stretch) >= 25 and span >= steps - 1) or (len(stretch) >= 8 and span >= 300)
+    return (len(stretch) >= LASTING_READINGS and span >= steps - 1) or (len(stretch) >= 8 and span >= 300)
 
 
 def _is_guessing(facts: TrainingFacts, points: list[Point]) -> bool:
-    stretch = max((_stretch_near(points, level, 1.5 * WON) for level in GUESSING), key=len)
-    # Every discriminator begins by guessing, so one that has not left that level yet gets longer.
-    return _persists(facts, stretch, 100 if len(stretch) == len(points) else 25)
+    stretch = _guessing_stretch(points)
+    # Every discriminator begins by guessing, so one that has never left that level gets longer.
+    is_young = len(stretch) == len(points) and not any(point.step > 1000 for point in points)
+    return _persists(facts, stretch, 300 if is_young else LASTING_READINGS)
+
+
+def _guessing_stretch(points: list[Point]) -> list[Point]:
+    return max((_stretch_near(points, level, 0.005 * level) for level in GUESSING), key=len)

@@ -11,7 +11,7 @@ from tfcheck.training.facts import InputWait, Retracing, TrainingFacts
 from tfcheck.training.names import Kind, kind_of
 from tfcheck.wording import counted, duration
 
-# TensorFlow's own warning comes at 5 traces in 10 calls.
+# TensorFlow's own warning comes at 5 traces in the last 10 or so calls.
 TRACES = 5
 STARVED_SHARE = 0.2
 STARVED_STEPS = 5
@@ -35,7 +35,7 @@ def ops_on_cpu(facts: TrainingFacts) -> Iterator[Finding]:
 
 
 def retracing(facts: TrainingFacts) -> Iterator[Finding]:
-    often = [each for each in facts.retracing if each.traces >= TRACES and 2 * each.traces >= each.calls]
+    often = [each for each in facts.retracing if each.traces >= TRACES and 4 * each.traces >= each.calls]
     if not often:
         return
     worst = max(often, key=_is_training)

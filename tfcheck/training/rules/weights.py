@@ -37,7 +37,7 @@ REASONS: dict[FrozenReason | None, tuple[str, str]] = {
         "learning rate is above 0.",
     ),
 }
-SAME_READINGS = 6
+SAME_READINGS = 5
 SAME_DIGITS = 4
 # A loss that converges creeps into its last value; one that freezes jumps there.
 ABRUPT = 0.003
@@ -89,6 +89,7 @@ def _stuck_readings(series: Series) -> int:
 
 def _is_fresh_each_time(facts: TrainingFacts, name: str, stuck: int) -> bool:
     series = facts.series[name]
-    return facts.steps_between(series.recent[-2], series.recent[-1]) > 1 and (
-        series.count > stuck or name.startswith("val_")
-    )
+    gap = facts.steps_between(series.recent[-2], series.recent[-1])
+    losses = [each for key, each in facts.series.items() if kind_of(key) is Kind.LOSS]
+    nothing_moves = bool(losses) and all(len({point.value for point in each.recent}) == 1 for each in losses)
+    return gap > 1 and (series.count > stuck or name.startswith("val_") or gap >= 1000 or nothing_moves)
