@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -12,9 +13,10 @@ from PIL import Image
 
 from tfcheck.data import official
 from tfcheck.data.folders import Folder
-from tfcheck.data.images import load_rgb
+from tfcheck.data.images import read_image
 from tfcheck.data.layout import Layout, find_layout
 from tfcheck.data.names import BICUBIC, VALID
+from tfcheck.data.pair import judge_pair
 from tfcheck.data.resample import Floats, Pixels, shrink
 from tfcheck.data.workers import Progress, in_parallel, no_progress
 
@@ -40,7 +42,7 @@ class Baseline(NamedTuple):
 class Source(NamedTuple):
     folder: Folder
     scale: int
-    pairs: list[tuple[str, str | None]]  # HR and LR paths; with no LR file, one is made
+    pairs: Sequence[tuple[str, str | None]]  # HR and LR paths; with no LR file, one is made
 
 
 def bicubic_baseline(root: str | Path, *, scale: int | None = None, limit: int | None = None) -> Baseline | None:
@@ -53,24 +55,23 @@ def bicubic_baseline(root: str | Path, *, scale: int | None = None, limit: int |
 
 
 def validation_sources(layout: Layout) -> list[Source]:
-    """The main one comes first: the training scale, and bicubic if there is a choice."""
+    """The main one comes first: the training scale, an official folder, and bicubic, as far as there is a choice."""
     main = layout.scale or official.DEFAULT_SCALE
     sources = []
     for hr in layout.folders:
         pairings = layout.pairings_of(hr) if hr.label.split == VALID else []
         for pairing in pairings:
-            pairs: list[tuple[str, str | None]]
-            pairs = [
-                (hr.file(name), pairing.lr.file(lr)) for name in hr.images for lr in pairing.partners.get(name, ())
-            ]
+            pairs = [(hr.file(name), path) for name in hr.images for path in pairing.lr_paths(name)]
             sources.append(Source(pairing.lr, pairing.lr.label.scale or main, pairs))
     if not sources:
         sources = [Source(hr, main, [(hr.file(name), None) for name in hr.images]) for hr in layout.tree.hr_of(VALID)]
-    return sorted(sources, key=lambda each: (each.scale != main, each.folder.label.track != BICUBIC))
+    return sorted(
+        sources, key=lambda each: (each.scale != main, not each.folder.label.family, each.folder.label.track != BICUBIC)
+    )
 
 
 def measure(source: Source, progress: Progress, *, ssim: bool = True) -> Baseline | None:
-    results = in_parallel(lambda pair: _score(*pair, source.scale, ssim), source.pairs, "Scoring bicubic", progress)
+    results = in_parallel(lambda pair: _score(*pair, source, ssim), source.pairs, "Scoring bicubic", progress)
     scores = [score for score in results if score]
     if not scores:
         return None
@@ -78,18 +79,23 @@ def measure(source: Source, progress: Progress, *, ssim: bool = True) -> Baselin
     return Baseline(source.folder.name, source.scale, len(scores), psnr_y, psnr_rgb, ssim_y if ssim else None)
 
 
-def _score(hr_path: str, lr_path: str | None, scale: int, ssim: bool) -> tuple[float, float, float] | None:
-    hr_image = load_rgb(hr_path)
-    if hr_image is None or min(hr_image.size) // scale * scale < 2 * scale + WINDOW:
+def _score(hr_path: str, lr_path: str | None, source: Source, ssim: bool) -> tuple[float, float, float] | None:
+    """None for a pair that is unsound, or too small to score."""
+    scale, hr = source.scale, read_image(hr_path)
+    width, height = hr.facts.width // scale * scale, hr.facts.height // scale * scale
+    if hr.picture is None or min(width, height) < 2 * scale + WINDOW:
         return None
-    size, hr = (hr_image.width // scale, hr_image.height // scale), np.asarray(hr_image)
-    del hr_image
-    lr = load_rgb(lr_path) if lr_path else Image.fromarray(shrink(hr, scale))
-    if lr is None or lr.size != size:
-        return None
-    width, height = size[0] * scale, size[1] * scale
+    pixels = np.asarray(hr.picture.whole())
+    if lr_path is None:
+        small = Image.fromarray(shrink(pixels, scale))
+    else:
+        lr = read_image(lr_path)
+        if lr.picture is None or judge_pair(hr, lr, scale, source.folder.label.track, deep=True).fault:
+            return None
+        small = lr.picture.whole()
+    del hr
     shaved = np.s_[scale : height - scale, scale : width - scale]
-    return _metrics(hr[shaved], np.asarray(lr.resize((width, height), Image.Resampling.BICUBIC))[shaved], ssim)
+    return _metrics(pixels[shaved], np.asarray(small.resize((width, height), Image.Resampling.BICUBIC))[shaved], ssim)
 
 
 def _metrics(hr: Pixels, enlarged: Pixels, ssim: bool) -> tuple[float, float, float] | None:
@@ -120,6 +126,7 @@ def _ssim_sum(first: Floats, second: Floats) -> float:
 
 def _blur(plane: Floats) -> Floats:
     for _ in range(2):
-        windows = np.lib.stride_tricks.sliding_window_view(plane, WINDOW, axis=0)
+        shape, strides = (len(plane) - WINDOW + 1, plane.shape[1], WINDOW), (*plane.strides, plane.strides[0])
+        windows = np.lib.stride_tricks.as_strided(plane, shape, strides)
         plane = np.ascontiguousarray(np.einsum("ijk,k->ij", windows, GAUSSIAN).T)
     return plane

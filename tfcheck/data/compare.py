@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from PIL import Image
 
-from tfcheck.data.diagnose import EDGE, SAME_ERROR, View, diagnose, error
+from tfcheck.data.diagnose import EDGE, SAME_ERROR, View, diagnose, error, near_bicubic
 from tfcheck.data.images import Picture
 from tfcheck.data.kernels import busiest_patch
 from tfcheck.data.match import UNKNOWN_KERNEL, Match
@@ -36,16 +36,15 @@ def _settled_by_edges(strips: list[View], scale: int, track: str | None) -> Matc
         for top, left in ((strips[0].reference, strips[1].reference), (strips[0].lr, strips[1].lr))
     )
     actual = error(reference, lr)
-    rival = min(
+    when_shifted = min(
         error(reference[1:], lr[:-1]),
         error(reference[:-1], lr[1:]),
         error(reference[:, 1:], lr[:, :-1]),
         error(reference[:, :-1], lr[:, 1:]),
-        error(reference[..., 0], lr[..., 2]) * 2 / 3,
     )
+    rival = min(when_shifted, error(reference[..., 0], lr[..., 2]) * 2 / 3)
     if actual <= SAME_ERROR and rival > max(4 * actual, SAME_ERROR):
-        # A near miss on smooth strips could be any kernel.
-        return Match(kernel=BICUBIC if rival > 40 * actual else None)
+        return near_bicubic(actual, when_shifted)
     if rival <= max(1.4 * actual, SAME_ERROR):
         return None
     busier = max(strips, key=lambda strip: error(strip.reference[1:, 1:], strip.reference[:-1, :-1]))

@@ -16,7 +16,7 @@ from tfcheck.data.resample import Floats, shrink
 SAME_ERROR = 0.65
 EDGE = 2  # LR pixels at each border, where Pillow cuts its kernel and MATLAB mirrors
 # On the same photographs, thumbnails of other images correlated 0.79 at most, and of other kernels 0.93 at least.
-SAME_CORRELATION, SAME_CORRELATION_REALISTIC = 0.85, 0.5
+SAME_CORRELATION, LENIENT_CORRELATION = 0.85, 0.5
 VISIBLE_LEVELS = 16
 STRETCHED = "bicubic of the whole HR image, which was not first cut to a multiple of the scale"
 
@@ -49,15 +49,20 @@ def error(first: Floats, second: Floats) -> float:
     return float(np.einsum("i,i", difference, difference)) / difference.size
 
 
+def near_bicubic(actual: float, when_shifted: float) -> Match:
+    """A right pair. On a smooth picture every kernel comes near, and then none is named."""
+    return Match(kernel=BICUBIC if actual < SAME_ERROR / 2 and when_shifted > 40 * actual + 1 else None)
+
+
 def diagnose(hr: Image.Image, lr_image: Image.Image, scale: int, track: str | None) -> Match:
     _, reference, lr = View.of(hr, lr_image, scale, lr_image.size)
-    if min(lr_image.size) < 4 * EDGE:
+    if min(lr_image.size) < 4 * EDGE:  # too small for anything finer
         return _differs(reference, lr, track) or Match()
     actual = error(_inner(reference), _inner(lr))
     if partly := _differs_in_part(_inner(reference), _inner(lr)):
         return partly
     if actual <= SAME_ERROR:
-        return Match(kernel=BICUBIC if error(reference[1:, 1:], reference[:-1, :-1]) > 40 * actual + 1 else None)
+        return near_bicubic(actual, error(reference[1:, 1:], reference[:-1, :-1]))
     if hr.size != (lr_image.width * scale, lr_image.height * scale):
         stretched = _floats(hr.resize(lr_image.size, Image.Resampling.BICUBIC))
         if error(_inner(stretched), _inner(lr)) <= SAME_ERROR:
@@ -130,15 +135,20 @@ def _shifted_or_other(view: View, scale: int, track: str | None) -> Match | None
     moved = _overlap(reference, -right, -down), _overlap(lr, right, down)
     if track in REALISTIC_TRACKS:
         return _differs(*moved, track) and _differs(reference, lr, track)
-    if error(*moved) > 0.7 * error(_overlap(reference, right, down), moved[1]):
+    # Taking every nth pixel moves a picture diagonally by under half an LR pixel, which is no fault.
+    slope = np.roll(reference, (1, 1), (0, 1)) - np.roll(reference, (-1, -1), (0, 1))
+    unmoved = (_overlap(reference + offset / 2 * slope, right, down) for offset in (-0.4, -0.2, 0, 0.2, 0.4))
+    if error(*map(_inner, moved)) > 0.7 * min(error(_inner(each), _inner(moved[1])) for each in unmoved):
         right, down, moved = 0, 0, (reference, lr)
     if track in (None, BICUBIC):
         patch = busiest_patch(hr, reference, lr, scale, 1 + max(abs(right), abs(down)))
-        if patch and (exact := patch.bicubic_shift(right, down)):
+        exact = patch.bicubic_shift(right, down) if patch else None
+        # On a smooth picture, blurring and taking every nth pixel looks like such a shift.
+        if exact and (track == BICUBIC or not 0 < min(exact) <= max(exact) < scale):
             return _shift(*exact, "")
     if differs := _differs(*moved, track):
         return differs
-    # Blurring and then taking every nth pixel moves a picture by up to an LR pixel, on purpose.
+    # A degraded track's kernel may be off centre on purpose.
     if max(abs(right), abs(down)) > (track not in (None, BICUBIC)):
         return _shift(right * scale, down * scale, "about ")
     return None
@@ -177,20 +187,23 @@ def _differs(reference: Floats, lr: Floats, track: str | None, *, detail: bool =
     realistic = track in REALISTIC_TRACKS
     # Noise in a flat sky correlates with nothing, so the thumbnails must also differ by more than noise would.
     noise = error(reference, lr) ** 0.5 / (len(lr) // len(ours))
-    unlike = correlation < (SAME_CORRELATION_REALISTIC if realistic else SAME_CORRELATION)
-    if (unlike and levels > max(4, 1.7 * noise)) or (detail and not realistic and _lacks_detail(grey, other_grey)):
+    # Blur marks the thumbnails of degraded tracks, and of tiny pictures.
+    lenient = track not in (None, BICUBIC) or min(lr.shape[:2]) < 24
+    detail = detail and not realistic and (track == BICUBIC or min(lr.shape[:2]) >= 16)
+    unlike = correlation < (LENIENT_CORRELATION if lenient else SAME_CORRELATION) and levels > max(4, 1.7 * noise)
+    if unlike or (detail and _detail_kept(grey, other_grey) < (0.75 if correlation < 0.4 else 0.3)):
         return Match(Fault.OTHER_IMAGE, f"shows another image (correlation {correlation:.2f})")
     if levels > max(VISIBLE_LEVELS, 1.7 * noise) and not realistic:
         return Match(Fault.COLOURS, f"has other colours or brightness ({levels:.0f} levels apart)")
     return None
 
 
-def _lacks_detail(grey: Floats, other: Floats) -> bool:
-    """Two pictures can share a broad layout. Then the edges of one, regressed on the other's, have a slope near 0."""
+def _detail_kept(grey: Floats, other: Floats) -> float:
+    """At most how much of one picture's detail the other has: near 0 if they share only a broad layout."""
     ours, theirs = (np.concatenate([np.diff(each, 2, axis).ravel() for axis in (0, 1)]) for each in (grey, other))
     energy = float((ours**2).sum())
     if ours.size < 16 or energy < ours.size:
-        return False
+        return 1
     slope = float((ours * theirs).sum()) / energy
     standard_error = (error(theirs, slope * ours) / energy) ** 0.5
-    return slope + 4 * standard_error < 0.3
+    return slope + 4 * standard_error

@@ -46,13 +46,23 @@ class Tree:
         for folder in sorted(self.folders, key=lambda each: -len(each.images)):
             label = folder.label
             if label.role == HR:
-                words = frozenset(word for word in label.words if not label.scale or word != str(label.scale))
+                words = frozenset(
+                    word for word in label.words if "srf" not in label.words or not word.isdigit()
+                )  # image_SRF_2 and image_SRF_4 hold one set
                 chosen.setdefault((words, label.split, label.sub), folder)
-        return [folder for folder in self.folders if folder in chosen.values()]
+        # DF2K is DIV2K and Flickr2K over again.
+        merged = {(each.label.split, each.label.sub) for each in chosen.values() if each.label.family == "DF2K"}
+        kept = {
+            each
+            for each in chosen.values()
+            if each.label.family in (None, "DF2K") or (each.label.split, each.label.sub) not in merged
+        }
+        return [folder for folder in self.folders if folder in kept]
 
     def hr_of(self, split: str) -> list[Folder]:
-        """A split's whole images, or its crops where there is nothing else."""
+        """A split's whole images in the official folders; crops and other sets only where there are no such."""
         folders = [folder for folder in self.distinct_hr() if folder.label.split == split]
+        folders = [folder for folder in folders if folder.label.family] or folders
         return [folder for folder in folders if not folder.label.sub] or folders
 
     def training_hr(self) -> list[Folder]:
@@ -90,7 +100,7 @@ def _own_name(path: Path) -> str:
 
 def _is_part_of_a_set(name: str) -> bool:
     label = label_folder([names.ARCHIVE.sub("", name)])
-    return label.role is not None and (label.family is not None or not label.words)
+    return label.role is not None and label.words <= set(names.FAMILIES)
 
 
 def _data_set_around(given: Path) -> Path:

@@ -44,6 +44,14 @@ class ImageFacts(NamedTuple):
     def usable(self) -> bool:
         return self.format is not None
 
+    @property
+    def grey(self) -> bool:
+        return self.colours.startswith("grey")
+
+    @property
+    def lossy(self) -> bool:
+        return self.format in ("JPEG", "WEBP", "AVIF") or self.colours == "palette"
+
 
 class Picture:
     """The pixels of a sound file, in 8-bit RGB, decoded as late and as little as its format allows."""
@@ -73,32 +81,37 @@ class Picture:
         return self._corners[-1]
 
 
-def read_image(path: str, *, quick: bool = False) -> tuple[ImageFacts, Picture | None]:
+class Reading(NamedTuple):
+    facts: ImageFacts
+    picture: Picture | None = None
+
+
+def read_image(path: str, *, quick: bool = False) -> Reading:
     """`quick` stops after the structure and checksums, and gives no picture."""
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):  # opening a pipe would wait for ever
-            return ImageFacts(unreadable="is not a regular file"), None
+            return Reading(ImageFacts(unreadable="is not a regular file"))
         if status.st_size > MAX_BYTES:
-            return ImageFacts(too_large=True), None
+            return Reading(ImageFacts(too_large=True))
         with open(path, "rb", buffering=0) as file:
             data = file.read()
     except OSError as error:
         what = "is a link that cannot be followed" if os.path.islink(path) else "cannot be read"
-        return ImageFacts(unreadable=f"{what} ({error.strerror})"), None
+        return Reading(ImageFacts(unreadable=f"{what} ({error.strerror})"))
     try:
         return _read_png(data, quick) if data.startswith(png.SIGNATURE) else _read_other(data, quick)
     except png.Corrupt as reason:
-        return ImageFacts(corrupt=f"{reason} ({len(data):,} bytes)"), None
+        return Reading(ImageFacts(corrupt=f"{reason} ({len(data):,} bytes)"))
 
 
 def load_rgb(path: str) -> Image.Image | None:
     """The whole picture, or None for a file that `read_image` finds fault with."""
-    picture = read_image(path)[1]
+    picture = read_image(path).picture
     return picture.whole() if picture else None
 
 
-def _read_png(data: bytes, quick: bool) -> tuple[ImageFacts, Picture | None]:
+def _read_png(data: bytes, quick: bool) -> Reading:
     file = png.Png(data)
     width, height, depth, colour, _ = file.header
     too_large = width * height > MAX_PIXELS
@@ -107,10 +120,10 @@ def _read_png(data: bytes, quick: bool) -> tuple[ImageFacts, Picture | None]:
         file.inflate()
         picture = Picture(file)
     facts = ImageFacts("PNG", width, height, png.COLOURS[colour], depth, file.digest)
-    return facts._replace(quirk=file.quirk, too_large=too_large), picture
+    return Reading(facts._replace(quirk=file.quirk, too_large=too_large), picture)
 
 
-def _read_other(data: bytes, quick: bool) -> tuple[ImageFacts, Picture | None]:
+def _read_other(data: bytes, quick: bool) -> Reading:
     from PIL import Image, UnidentifiedImageError
 
     if not data:
@@ -130,13 +143,13 @@ def _read_other(data: bytes, quick: bool) -> tuple[ImageFacts, Picture | None]:
         reasons = [reason for prefix, reason in IMPOSTORS if start.startswith(prefix)]
         raise png.Corrupt(reasons[0] if reasons else "is not an image, or its header is damaged") from None
     except Image.DecompressionBombError:
-        return ImageFacts(too_large=True), None
+        raise png.Corrupt(f"claims a gigantic size; the limit for checking is {LIMITS}") from None
     except Exception as error:  # Pillow's decoders raise many kinds of error on damaged files
         raise png.Corrupt(f"cannot be decoded: {error}") from None
     colours = PILLOW_COLOURS.get(image.mode.partition(";")[0], image.mode)
     depth = 16 if image.mode.startswith("I;16") else 8
     digest = hashlib.blake2b(data, digest_size=16).digest()
-    return ImageFacts(kind, image.width, image.height, colours, depth, digest, too_large=too_large), picture
+    return Reading(ImageFacts(kind, image.width, image.height, colours, depth, digest, too_large=too_large), picture)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

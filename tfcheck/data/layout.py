@@ -47,7 +47,7 @@ def find_layout(root: Path, scale: int | None = None, hr_only: bool = False) -> 
         if pairing.lr.label.scale is None:
             pairing.lr.label = pairing.lr.label._replace(scale=scale or measure_scale(pairing))
     layout = Layout(tree, pairings, scale or _main_scale(pairings), left_out)
-    for label in dict.fromkeys(_needed(layout, [] if hr_only else every_lr, hr_only)):
+    for label in dict.fromkeys(_needed(layout, every_lr, hr_only)):
         layout.absences.append(Absence(label, _archive_of(label, tree), _stand_in(label, tree)))
     return layout
 
@@ -86,11 +86,16 @@ def _needed(layout: Layout, every_lr: list[Folder], hr_only: bool) -> list[Label
         label = pairing.lr.label
         if pairing.hr is None and label.split != TEST:  # DIV2K's test set has no HR images
             needed.append(Label(HR, _named_split(pairing.lr), sub=label.sub, family=label.family))
-    for hr in tree.distinct_hr():
-        if hr.label.family != "DIV2K" and hr.label.split != TEST and not hr.label.sub and not layout.pairings_of(hr):
-            relatives = [each for each in every_lr if each.label.words == hr.label.words]
-            if relatives and not any(each.label.split == hr.label.split for each in relatives if each in tree.folders):
-                needed.append(lr._replace(split=_named_split(hr), family=hr.label.family))
+    for hr in [] if hr_only else tree.distinct_hr():
+        label = hr.label
+        if label.family == "DIV2K" or label.split == TEST or label.sub or layout.pairings_of(hr):
+            continue
+        # Other sets may be HR alone, so LR is needed only where something shows that it is meant to be there.
+        wanted = lr._replace(split=_named_split(hr), family=label.family)
+        relatives = [each for each in every_lr if each.label.words == label.words]
+        meant = relatives or _stand_in(wanted, tree) or _archive_of(wanted, tree)
+        if meant and not any(each.label.split == label.split for each in relatives if each in tree.folders):
+            needed.append(wanted)
     return needed
 
 
@@ -123,15 +128,16 @@ def _archive_of(needed: Label, tree: Tree) -> Path | None:
 
 
 def _stand_in(needed: Label, tree: Tree) -> Listing | None:
-    for listing in tree.listings:
-        if "bin" in listing.parts:  # EDSR-PyTorch's cache repeats the folder names
+    filled = {
+        folder.parts[:depth] for folder in tree.listings if folder.images for depth in range(len(folder.parts) + 1)
+    }
+    for listing in reversed(tree.listings):
+        parts = listing.parts
+        if parts in filled or "bin" in parts:  # EDSR-PyTorch's cache repeats the folder names
             continue
-        # A folder that could not be opened may hold any scale.
-        parts = (*listing.parts, f"x{needed.scale}") if listing.unopened and needed.scale else listing.parts
-        if (
-            not listing.images
-            and _answers_to(needed, parts)
-            and label_folder(listing.parts).scale in (None, needed.scale)
-        ):
+        # A plain LR folder, or one that could not be opened, may stand for any scale.
+        if needed.scale and not label_folder(parts).scale and (listing.unopened or not needed.family):
+            parts = (*parts, f"x{needed.scale}")
+        if _answers_to(needed, parts) and label_folder(listing.parts).role:
             return listing
     return None

@@ -23,6 +23,9 @@ class Pairing:
     partners: dict[str, list[str]] = field(default_factory=dict)  # the wild track has several for one HR file
     orphans: list[str] = field(default_factory=list)  # LR files with no HR file
 
+    def lr_paths(self, hr_name: str) -> list[str]:
+        return [self.lr.file(name) for name in self.partners.get(hr_name, ())]
+
     @property
     def lacking(self) -> list[str]:
         """HR files with no LR file."""
@@ -55,7 +58,9 @@ def measure_scale(pairing: Pairing) -> int | None:
     for hr_name, lr_names in pairing.partners.items():
         if pairing.hr is None or sum(ratios.values()) == SIZES_SAMPLED:
             break
-        hr, lr = (read_image(path, quick=True)[0] for path in (pairing.hr.file(hr_name), pairing.lr.file(lr_names[0])))
+        hr, lr = (
+            read_image(path, quick=True).facts for path in (pairing.hr.file(hr_name), pairing.lr.file(lr_names[0]))
+        )
         if hr.usable and lr.usable:
             ratios[max(1, round(hr.width / lr.width))] += 1
     return ratios.most_common(1)[0][0] if ratios else None

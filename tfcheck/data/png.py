@@ -6,11 +6,13 @@ inflated stream. A filter looks up and to the left, so any rectangle at the top 
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import struct
+import zlib
 from typing import TYPE_CHECKING, NamedTuple
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -19,6 +21,8 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 MAX_SIDE = 1_000_000  # libpng's limit
 MAX_PIXELS = 2**29 - 1  # TensorFlow's limit
 MAX_DEFLATE_RATIO = 1032
+MAX_SURPLUS = 2**26  # bytes past the last row that are worth inflating to find the stream's end
+LIBPNG_READ = 8192
 STORED_BLOCK = 65535
 
 GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
@@ -128,26 +132,57 @@ class Png:
                     raise Corrupt("has an invalid palette")
                 if not self._stream:
                     self._palette = bytes(body)
+            elif self.header.colour in (RGB, RGBA) and not body and not self._stream:
+                raise Corrupt("has an empty palette")
         elif kind[:1].isupper() and kind != b"IEND":
             raise Corrupt(f"has an unknown critical chunk, {kind.decode()}")
 
     def inflate(self) -> None:
-        expected = self.header.stream_bytes()
-        inflater = isal_zlib.decompressobj()
-        try:
-            self._rows = inflater.decompress(b"".join(self._stream), expected + 1)
-        except igzip_lib.IsalError:
-            raise Corrupt("has damaged image data under valid checksums") from None
+        self._rows = self._inflate_if_flawless() or self._inflate_like_libpng()
         self._stream = []
-        if len(self._rows) > expected:
-            self.quirk = "holds more image data than its header says"
-        elif len(self._rows) < expected or not inflater.eof:
-            raise Corrupt("has image data that ends early, under valid checksums")
         start = 0
         for count, length in self.header.passes():
             if max(self._rows[start : start + count * length : length]) > 4:
                 raise Corrupt("has a row with an unknown filter")
             start += count * length
+
+    def _inflate_if_flawless(self) -> bytes | None:
+        stream, expected = b"".join(self._stream), self.header.stream_bytes()
+        if 256 << (stream[0] >> 4) < min(expected, 32768):  # only zlib holds a stream to the window it declares
+            return None
+        inflater = isal_zlib.decompressobj()
+        with contextlib.suppress(isal_zlib.error):  # type: ignore[arg-type]  # its stub names an instance
+            rows = inflater.decompress(stream, expected + 1)
+            if inflater.eof and len(rows) == expected:
+                return rows
+        return None
+
+    def _inflate_like_libpng(self) -> bytes:
+        """libpng forgives a flaw that it meets after the last row, so the verdict depends on how it reads."""
+        pieces = (body[at : at + LIBPNG_READ] for body in self._stream for at in range(0, len(body), LIBPNG_READ))
+        inflater = zlib.decompressobj(0)
+
+        def read(most: int) -> bytes:
+            piece = inflater.unconsumed_tail or next(pieces, None)
+            if piece is None or inflater.eof:
+                raise Corrupt("has image data that ends early, under valid checksums")
+            return inflater.decompress(piece, most)
+
+        rows = bytearray()
+        try:
+            for count, length in self.header.passes():
+                for end in range(len(rows) + length, len(rows) + (count + 1) * length, length):
+                    while len(rows) < end:
+                        rows += read(end - len(rows))
+        except zlib.error:
+            raise Corrupt("has damaged image data under valid checksums") from None
+        surplus = 0
+        with contextlib.suppress(zlib.error):
+            while not inflater.eof and surplus < MAX_SURPLUS and (surplus := surplus + len(read(STORED_BLOCK))):
+                pass
+        if surplus or not inflater.eof:
+            self.quirk = "holds more image data than its header says" if surplus else "has a flaw after its last row"
+        return bytes(rows)
 
     def decode(self, width: int, height: int) -> Image.Image:
         """The top left corner in 8-bit RGB. An interlaced file can only be decoded whole."""
@@ -160,7 +195,8 @@ class Png:
             grid = np.frombuffer(rows[: height * stride], np.uint8).reshape(height, stride)
             rows = grid[:, : header.row_bytes(width)].ravel().data
         mode, raw_mode = MODES[header.colour, header.depth]
-        image = Image.frombytes(mode, (width, height), _stored(rows), "zip", raw_mode, int(header.interlaced))
+        image = Image.new(mode, (width, height), None)
+        image.frombytes(_stored(rows), "zip", raw_mode, int(header.interlaced))
         if self._palette is not None:
             image.putpalette(self._palette.ljust(768, b"\0"))
         return image if mode == "RGB" else image.convert("RGB")

@@ -96,36 +96,26 @@ def repair_data(root: Path, out: Path, options: Options, progress: Progress = no
 def _plan(survey: Survey, out: Path) -> Plan:
     layout, plan = survey.layout, Plan()
     unfit = _unfit_hr(survey)
-    matches = {pair.lr: pair.match for pair in survey.pairs}
-    sets = [hr for hr in layout.folders if hr in layout.tree.distinct_hr() or layout.pairings_of(hr)]
+    distinct = layout.tree.distinct_hr()
     taken: set[str] = set()
-    for hr, home, label in _homes(sets, out):
+    for hr, home, label in _homes(
+        [each for each in layout.folders if each in distinct or layout.pairings_of(each)], out
+    ):
         tracks = _tracks(survey, hr, label)
         for name in hr.images:
             path, stem = hr.file(name), names.stem(name)
             target = home / official.folder_name(label) / f"{stem}.png"
-            outputs = [Output(_action(survey.files[path]), path, target)]
             why = unfit.get(path) or ("has the name of another image" if str(target).lower() in taken else None)
+            outputs = [Output(_action(survey.files[path]), path, target)]
             for track, pairing in tracks:
-                folder, scale = home / official.folder_name(track), track.scale or 1
-                partners = [pairing.lr.file(lr) for lr in pairing.partners.get(name, ())] if pairing else []
-                sound = [
-                    lr for lr in partners if lr in matches and not matches[lr].fault and not survey.files[lr].too_large
-                ]
-                if track.track == BICUBIC:
-                    sound = [
-                        lr for lr in sound if matches[lr].kernel in (None, BICUBIC) and _keeps_all(survey, path, lr)
-                    ]
-                for number, lr in enumerate(sound, 1):
+                sources = _lr_sources(survey, path, pairing.lr_paths(name) if pairing else [], track)
+                if not sources:
+                    why = why or f"has no sound LR file for {official.folder_name(track)}, and none can be made"
+                for number, (action, source) in enumerate(sources, 1):
+                    lr_name = official.lr_file_name(stem, track, number)
                     outputs.append(
-                        Output(_action(survey.files[lr]), lr, folder / official.lr_file_name(stem, track, number))
+                        Output(action, source, home / official.folder_name(track) / lr_name, track.scale or 1)
                     )
-                if not sound and track.track != BICUBIC:
-                    why = why or f"has no sound LR file in the {track.track} track, which cannot be made again"
-                elif not sound and min(survey.files[path].width, survey.files[path].height) < scale:
-                    why = why or "is smaller than the scale"
-                elif not sound:
-                    outputs.append(Output(MADE, path, folder / official.lr_file_name(stem, track), scale))
             if why:
                 plan.left_out[path] = why
             else:
@@ -135,10 +125,20 @@ def _plan(survey: Survey, out: Path) -> Plan:
     return plan
 
 
-def _keeps_all(survey: Survey, hr: str, lr: str) -> bool:
-    """False for an LR file that has lost colour or detail which the HR file can give back."""
-    ours, theirs = survey.files[hr], survey.files[lr]
-    return theirs.format == "PNG" and theirs.colours in ("RGB", "RGBA", ours.colours)
+def _lr_sources(survey: Survey, hr: str, partners: list[str], track: Label) -> list[tuple[str, str]]:
+    """The action and source of each LR file of one HR image in one track."""
+    files = survey.files
+    matches = {path: survey.matches.get(path) for path in partners}
+    sound = {
+        path: match.kernel for path, match in matches.items() if match and not match.fault and not files[path].too_large
+    }
+    if track.track != BICUBIC:
+        return [(_action(files[path]), path) for path in sound]
+    for path, kernel in sound.items():
+        # Converting either file may change its pixels, and then only a new LR file is sure to fit.
+        if kernel in (None, BICUBIC) and _action(files[hr]) == _action(files[path]) == COPIED:
+            return [(COPIED, path)]
+    return [(MADE, hr)] if min(files[hr].width, files[hr].height) >= (track.scale or 1) else []
 
 
 def _unfit_hr(survey: Survey) -> dict[str, str]:
@@ -184,8 +184,7 @@ def _tracks(survey: Survey, hr: Folder, label: Label) -> list[Track]:
     """The LR folders to write for an HR folder: those it has, and bicubic at the main scale if it has none there."""
     tracks: dict[Label, Track] = {}
     for pairing in survey.layout.pairings_of(hr):
-        kernels = Counter(pair.match.kernel for pair in survey.pairs if pair.pairing is pairing and pair.match.kernel)
-        degraded = 2 * kernels[BICUBIC] < sum(kernels.values())
+        degraded = survey.kernels.get(pairing.lr, BICUBIC) != BICUBIC
         name = pairing.lr.label.track or ("unknown" if degraded else BICUBIC)
         track = label._replace(role=LR, scale=pairing.lr.label.scale or official.DEFAULT_SCALE, track=name)
         tracks.setdefault(track, Track(track, pairing))

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from tfcheck.data.images import Picture, load_rgb
@@ -33,10 +32,11 @@ class Thumbnail(NamedTuple):
 def outline(picture: Picture, least: int) -> Floats:
     """The first row and column of a 32x32 grey thumbnail. The strips are at least `least` pixels, for later use."""
     width, height = picture.size
-    top = picture.corner(width, max(least, -(-height // CELLS)))
-    left = picture.corner(max(least, -(-width // CELLS)), height)
-    row = top.convert("L").resize((CELLS, 1), Image.Resampling.BOX, (0, 0, width, height / CELLS))
-    column = left.convert("L").resize((1, CELLS), Image.Resampling.BOX, (0, 0, width / CELLS, height))
+    rows, columns = -(-height // CELLS), -(-width // CELLS)
+    top = picture.corner(width, max(least, rows)).crop((0, 0, width, rows)).convert("L")
+    left = picture.corner(max(least, columns), height).crop((0, 0, columns, height)).convert("L")
+    row = top.resize((CELLS, 1), Image.Resampling.BOX, (0, 0, width, height / CELLS))
+    column = left.resize((1, CELLS), Image.Resampling.BOX, (0, 0, width / CELLS, height))
     return np.frombuffer(row.tobytes() + column.tobytes(), np.uint8).astype(np.float32)
 
 
@@ -81,7 +81,7 @@ def _alike(first: Thumbnail, second: Thumbnail) -> bool:
     return bool(np.var(ours - theirs) < min(0.5 + 0.03 * ours.var(), 0.5 * ours.var()))
 
 
-def _neighbours(vectors: list[Floats]) -> Iterator[tuple[int, NDArray[np.intp]]]:
+def _neighbours(vectors: list[Floats]) -> Iterator[tuple[int, list[int]]]:
     """For each vector that has close ones, the indices of the nearest. Only those of a like mean are compared."""
     if not vectors:
         return
@@ -102,4 +102,4 @@ def _neighbours(vectors: list[Floats]) -> Iterator[tuple[int, NDArray[np.intp]]]
             if len(near) > NEAREST:
                 near = near[np.argpartition(row[near], NEAREST)[:NEAREST]]
             if len(near):
-                yield int(order[index]), order[low + near]
+                yield int(order[index]), order[low + near].tolist()

@@ -21,10 +21,6 @@ FOLDERS_SHOWN = 40
 
 def facts_of(survey: Survey) -> dict[str, Any]:
     layout, options = survey.layout, survey.options
-    kernels: dict[Folder, Counter[str]] = {folder: Counter() for folder in layout.folders}
-    for pair in survey.pairs:
-        if pair.match.kernel:
-            kernels[pair.pairing.lr][pair.match.kernel] += 1
     facts: dict[str, Any] = {
         "root": str(layout.tree.root),
         "mode": "quick" if options.quick else "deep" if options.deep else "default",
@@ -32,7 +28,7 @@ def facts_of(survey: Survey) -> dict[str, Any]:
         "scales": sorted({each.lr.label.scale for each in layout.pairings if each.lr.label.scale}),
         TRAIN: _split_facts(survey, TRAIN),
         VALID: _split_facts(survey, VALID),
-        "folders": [_folder_facts(survey, folder, kernels[folder]) for folder in layout.folders],
+        "folders": [_folder_facts(survey, folder) for folder in layout.folders],
         "bad_pairs": [
             {"hr": pair.hr, "lr": pair.lr, "fault": pair.match.fault.value, "detail": pair.match.detail}
             for pair in survey.pairs
@@ -57,7 +53,7 @@ def _decoded_bytes(survey: Survey, folders: list[Folder]) -> int:
     return sum(3 * facts.width * facts.height for folder in folders for _, facts in survey.usable(folder))
 
 
-def _folder_facts(survey: Survey, folder: Folder, kernels: Counter[str]) -> dict[str, Any]:
+def _folder_facts(survey: Survey, folder: Folder) -> dict[str, Any]:
     label = folder.label
     sizes = Counter((facts.width, facts.height) for _, facts in survey.usable(folder))
     return {
@@ -66,7 +62,7 @@ def _folder_facts(survey: Survey, folder: Folder, kernels: Counter[str]) -> dict
         "split": label.split,
         "scale": label.scale,
         "track": label.track,
-        "kernel": kernels.most_common(1)[0][0] if kernels else None,
+        "kernel": survey.kernels.get(folder),
         "images": len(folder.images),
         "shortest_side": min(map(min, sizes), default=None),
         "longest_side": max(map(max, sizes), default=None),
@@ -92,7 +88,8 @@ def _tree(survey: Survey, facts: dict[str, Any]) -> tuple[str, ...]:
         expected = official.folder_name(folder.label) if folder.label.family else folder.name
         details = [counted(about["images"], f"{folder.label.role} image")]
         if about["shortest_side"]:
-            details.append(f"sides {about['shortest_side']}-{about['longest_side']}")
+            sides = dict.fromkeys((about["shortest_side"], about["longest_side"]))
+            details.append(f"sides of {' to '.join(map(str, sides))}")
         if folder.label.role == LR and folder.label.scale:
             details.append(f"x{folder.label.scale}" + (f" by {about['kernel']}" if about["kernel"] else ""))
         place = "" if expected == folder.name else f"in {folder.name}/: "

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from tfcheck.data.folders import Folder
 from tfcheck.data.images import ImageFacts, read_image
 from tfcheck.data.layout import Layout, find_layout
-from tfcheck.data.match import Fault, Match
+from tfcheck.data.match import Match
+from tfcheck.data.pair import judge_pair
 from tfcheck.data.pairing import Pairing
 from tfcheck.data.workers import MAX_WORKERS, Progress, in_parallel
 
@@ -54,6 +57,17 @@ class Survey:
     copies: list[list[tuple[Folder, str]]] = field(default_factory=list)  # groups of HR paths that show one picture
     baselines: list[Baseline] = field(default_factory=list)
 
+    @cached_property
+    def matches(self) -> dict[str, Match]:
+        """By LR path."""
+        return {pair.lr: pair.match for pair in self.pairs}
+
+    @cached_property
+    def kernels(self) -> dict[Folder, str]:
+        """The kernel of most of an LR folder's files, where any could be told."""
+        counts = Counter((pair.pairing.lr, pair.match.kernel) for pair in self.pairs)
+        return {folder: kernel for (folder, kernel), _ in reversed(counts.most_common()) if kernel}
+
     def usable(self, folder: Folder) -> list[tuple[str, ImageFacts]]:
         return [(path, self.files[path]) for path in map(folder.file, folder.images) if self.files[path].usable]
 
@@ -96,50 +110,28 @@ def _jobs(layout: Layout) -> list[Job]:
         pairings = layout.pairings_of(folder)
         own = next((pairing for pairing in layout.pairings if pairing.lr is folder), None)
         for name in own.orphans if own and own.hr else folder.images:
-            partners = [(each, each.lr.file(lr)) for each in pairings for lr in each.partners.get(name, ())]
+            partners = [(each, path) for each in pairings for path in each.lr_paths(name)]
             jobs.append(Job(folder.file(name), partners, folder in distinct))
     return jobs
 
 
 def _examine(job: Job, options: Options) -> Result:
-    hr, picture = read_image(job.path, quick=options.quick)
-    files, pairs, edges = {job.path: hr}, [], None
-    if picture:
+    hr = read_image(job.path, quick=options.quick)
+    files, pairs, edges = {job.path: hr.facts}, [], None
+    if hr.picture and options.deep:
+        hr.picture.whole()
+    if hr.picture and job.outlined:
         # These bring NumPy and Pillow, which --quick does without.
-        from tfcheck.data.compare import STRIP, compare
+        from tfcheck.data.compare import STRIP
         from tfcheck.data.similar import outline
 
-        if options.deep:
-            picture.whole()
-        if job.outlined:
-            edges = outline(picture, STRIP * max((each.lr.label.scale or 0 for each, _ in job.partners), default=0))
+        edges = outline(hr.picture, STRIP * max((each.lr.label.scale or 0 for each, _ in job.partners), default=0))
     for pairing, path in job.partners:
-        lr, lr_picture = read_image(path, quick=options.quick)
-        files[path] = lr
-        scale, track = pairing.lr.label.scale, pairing.lr.label.track
-        if not hr.usable or not lr.usable or scale is None:
-            continue
-        match = _compare_sizes(hr, lr, scale)
-        if match.fault is None and picture and lr_picture:
-            if (hr.colours == "grey") != (lr.colours == "grey"):  # a fault of its own, which must not echo here
-                match = compare(picture.in_grey(), lr_picture.in_grey(), scale, track, deep=options.deep)
-            else:
-                match = compare(picture, lr_picture, scale, track, deep=options.deep)
-        pairs.append(Pair(pairing, job.path, path, match))
+        lr, label = read_image(path, quick=options.quick), pairing.lr.label
+        files[path] = lr.facts
+        if hr.facts.usable and lr.facts.usable and label.scale:
+            pairs.append(Pair(pairing, job.path, path, judge_pair(hr, lr, label.scale, label.track, deep=options.deep)))
     return Result(files, pairs, edges)
-
-
-def _compare_sizes(hr: ImageFacts, lr: ImageFacts, scale: int) -> Match:
-    width, height = hr.width // scale, hr.height // scale
-    if (lr.width, lr.height) == (width, height):
-        return Match()
-    detail = f"is {lr.width}x{lr.height}, but {hr.width}x{hr.height} at x{scale} gives {width}x{height}"
-    other = round(hr.width / lr.width)
-    if (lr.height, lr.width) == (width, height):
-        detail += " (width and height are swapped)"
-    elif other and other != scale and (lr.width, lr.height) == (hr.width // other, hr.height // other):
-        detail += f" (it has the size of x{other})"
-    return Match(Fault.SIZE, detail)
 
 
 def _copies(
@@ -165,7 +157,4 @@ def _copies(
 def _baselines(survey: Survey, progress: Progress) -> list[Baseline]:
     from tfcheck.data.baseline import measure, validation_sources
 
-    wrong = {pair.lr for pair in survey.pairs if pair.match.fault}
-    sources = validation_sources(survey.layout)
-    sound = [source._replace(pairs=[pair for pair in source.pairs if pair[1] not in wrong]) for source in sources]
-    return [baseline for source in sound if (baseline := measure(source, progress))]
+    return [baseline for source in validation_sources(survey.layout) if (baseline := measure(source, progress))]

@@ -14,6 +14,7 @@ Progress = Callable[[str, int, int], None]  # stage, done, total
 
 # Each worker holds a whole image, and past this they mostly wait for the lock.
 MAX_WORKERS = 12
+LARGE_BLOCK = 31 * 2**20
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -29,6 +30,9 @@ def in_parallel(
     work: Callable[[Job], Result], jobs: Sequence[Job], stage: str, progress: Progress, most: int = MAX_WORKERS
 ) -> Iterator[Result]:
     """Results in the jobs' order. Few jobs wait at a time, so memory stays flat and Ctrl-C acts at once."""
+    # Freeing one large, untouched block makes glibc reuse image-sized buffers instead of asking the kernel for fresh
+    # pages each time, which was a fifth of the work.
+    bytes(LARGE_BLOCK)
     workers = min(cores(), most)
     with ThreadPoolExecutor(workers) as pool:
         waiting: deque[Future[Result]] = deque()

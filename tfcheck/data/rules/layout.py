@@ -107,7 +107,9 @@ def _inner_double(folder: Folder, root_name: str) -> Path | None:
     parts = (root_name, *folder.parts)
     for depth, (outer, inner) in enumerate(zip(parts, parts[1:]), 1):
         ours, theirs = label_folder([outer]), label_folder([inner])
-        if outer.lower() == inner.lower() or (ours.family and theirs.family and ours.role == theirs.role):
+        if outer.lower() == inner.lower() or (
+            ours.family and theirs.family and (ours.role, ours.split) == (theirs.role, theirs.split)
+        ):
             return folder.path if depth == len(folder.parts) else folder.path.parents[len(folder.parts) - depth - 1]
     return None
 

@@ -83,9 +83,10 @@ def wrong_pairs(survey: Survey) -> Iterator[Finding]:
 def other_kernels(survey: Survey) -> Iterator[Finding]:
     """A warning where the folder's name promises bicubic, and a note where it promises nothing."""
     for track, severity in ((BICUBIC, Severity.WARNING), (None, Severity.NOTE)):
-        unremarkable = (None, BICUBIC) if track else (None, BICUBIC, UNKNOWN_KERNEL)
         pairs = [pair for pair in survey.pairs if pair.pairing.lr.label.track == track]
-        pairs = [pair for pair in pairs if pair.match.kernel not in unremarkable]
+        pairs = [pair for pair in pairs if pair.match.kernel not in (None, BICUBIC)]
+        if track is None:  # such a folder may be degraded on purpose
+            pairs = [pair for pair in pairs if survey.kernels[pair.pairing.lr] == pair.match.kernel != UNKNOWN_KERNEL]
         if pairs:
             counts = Counter((pair.pairing.lr.name, pair.match.kernel) for pair in pairs).most_common()
             yield Finding(
