@@ -138,6 +138,15 @@ def test_degraded_tracks_pass_but_not_with_another_image(root, pattern, degrade,
     assert (finding.code, finding.severity) == ("wrong-pair", severity)
 
 
+def test_a_plain_lr_folder_may_be_degraded(tmp_path):
+    for number in range(4):
+        hr = picture(number)
+        save(tmp_path / f"HR/{number}.png", hr)
+        # In a smooth picture, the half-pixel offset of blurring and decimating passes for a bicubic shift.
+        save(tmp_path / f"LR/{number}.png", blurred(hr) if number else shrink(np.roll(hr, (1, 2), (0, 1)), 4))
+    assert check_data(tmp_path).findings == []
+
+
 @needs_shared
 @pytest.mark.parametrize("track", ["BD", "DN"])
 @pytest.mark.parametrize("folder", ["{}", "LR_{}", "LR", "LR_unknown"])

@@ -142,9 +142,7 @@ def _shifted_or_other(view: View, scale: int, track: str | None) -> Match | None
         right, down, moved = 0, 0, (reference, lr)
     if track in (None, BICUBIC):
         patch = busiest_patch(hr, reference, lr, scale, 1 + max(abs(right), abs(down)))
-        exact = patch.bicubic_shift(right, down) if patch else None
-        # On a smooth picture, blurring and taking every nth pixel looks like such a shift.
-        if exact and (track == BICUBIC or not 0 < min(exact) <= max(exact) < scale):
+        if patch and (exact := patch.bicubic_shift(right, down)):
             return _shift(*exact, "")
     if differs := _differs(*moved, track):
         return differs
@@ -191,7 +189,8 @@ def _differs(reference: Floats, lr: Floats, track: str | None, *, detail: bool =
     lenient = track not in (None, BICUBIC) or min(lr.shape[:2]) < 24
     detail = detail and not realistic and (track == BICUBIC or min(lr.shape[:2]) >= 16)
     unlike = correlation < (LENIENT_CORRELATION if lenient else SAME_CORRELATION) and levels > max(4, 1.7 * noise)
-    if unlike or (detail and _detail_kept(grey, other_grey) < (0.75 if correlation < 0.4 else 0.3)):
+    least_kept = 0.75 if correlation < 0.4 else 0.3 if track in (None, BICUBIC) else 0.1
+    if unlike or (detail and _detail_kept(grey, other_grey) < least_kept):
         return Match(Fault.OTHER_IMAGE, f"shows another image (correlation {correlation:.2f})")
     if levels > max(VISIBLE_LEVELS, 1.7 * noise) and not realistic:
         return Match(Fault.COLOURS, f"has other colours or brightness ({levels:.0f} levels apart)")

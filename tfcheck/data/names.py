@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 HR, LR = "HR", "LR"
 TRAIN, VALID, TEST = "train", "valid", "test"
-BICUBIC = "bicubic"
+BICUBIC, UNKNOWN = "bicubic", "unknown"
 REALISTIC_TRACKS = ("mild", "difficult", "wild")  # their LR files are blurred, noisy and shifted on purpose
 
 IMAGE_SUFFIXES = {
@@ -31,7 +31,7 @@ SPLITS = {
 }
 TRACKS = {
     **dict.fromkeys(("bicubic", "bic", "bi"), BICUBIC),
-    **{name: name for name in ("unknown", *REALISTIC_TRACKS)},
+    **{name: name for name in (UNKNOWN, *REALISTIC_TRACKS)},
     **{name: name.upper() for name in ("bd", "dn")},
 }
 HR_WORD = re.compile(r"hr|hq|gt|gtmod\d+|highres|original")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tfcheck.data.names import BICUBIC, HR, REALISTIC_TRACKS, TRAIN, VALID, Label
+from tfcheck.data.names import BICUBIC, HR, REALISTIC_TRACKS, TRAIN, UNKNOWN, VALID, Label
 
 DOWNLOADS = "https://data.vision.ee.ethz.ch/cvl/DIV2K/"
 DEFAULT_SCALE = 4
@@ -27,7 +27,7 @@ def folder_name(label: Label) -> str:
 def archive_name(label: Label) -> str | None:
     """None for a folder that DIV2K does not publish."""
     published = label.role == HR or label.scale in (2, 3, 4) or (label.scale, label.track) == (8, BICUBIC)
-    known_track = label.track in (None, BICUBIC, "unknown", *REALISTIC_TRACKS)
+    known_track = label.track in (None, BICUBIC, UNKNOWN, *REALISTIC_TRACKS)
     if label.family != "DIV2K" or label.sub or not published or not known_track:
         return None
     return folder_name(label).replace("/", "_") + ".zip"

@@ -16,7 +16,7 @@ from tfcheck.data import names, official
 from tfcheck.data.check import check_data
 from tfcheck.data.folders import Folder, find_tree
 from tfcheck.data.images import LIMITS, ImageFacts, load_rgb
-from tfcheck.data.names import BICUBIC, HR, LR, TRAIN, VALID, Label
+from tfcheck.data.names import BICUBIC, HR, LR, TRAIN, UNKNOWN, VALID, Label
 from tfcheck.data.pairing import Pairing
 from tfcheck.data.resample import shrink
 from tfcheck.data.rules import judge
@@ -185,7 +185,7 @@ def _tracks(survey: Survey, hr: Folder, label: Label) -> list[Track]:
     tracks: dict[Label, Track] = {}
     for pairing in survey.layout.pairings_of(hr):
         degraded = survey.kernels.get(pairing.lr, BICUBIC) != BICUBIC
-        name = pairing.lr.label.track or ("unknown" if degraded else BICUBIC)
+        name = pairing.lr.label.track or (UNKNOWN if degraded else BICUBIC)
         track = label._replace(role=LR, scale=pairing.lr.label.scale or official.DEFAULT_SCALE, track=name)
         tracks.setdefault(track, Track(track, pairing))
     scale = survey.layout.scale or official.DEFAULT_SCALE
@@ -198,6 +198,7 @@ def _tracks(survey: Survey, hr: Folder, label: Label) -> list[Track]:
 def _list_the_rest(survey: Survey, plan: Plan) -> None:
     """Account for every other file of the source that the copy does not hold."""
     used = {output.source for image in plan.images for output in image}
+    remade = {output.source for image in plan.images for output in image if output.action == MADE}
     faults = {pair.lr: pair.match.detail for pair in survey.pairs if pair.match.fault}
     owners = {
         pairing.lr.file(lr): pairing.hr.file(name)
@@ -214,7 +215,8 @@ def _list_the_rest(survey: Survey, plan: Plan) -> None:
         elif owners[path] not in used:
             plan.left_out[path] = "goes with an HR file that was left out"
         else:
-            plan.left_out[path] = facts.corrupt or facts.unreadable or faults.get(path) or "gives way to a bicubic PNG"
+            why = facts.corrupt or facts.unreadable or faults.get(path) or "may not be bicubic RGB"
+            plan.left_out[path] = why + ", and was made anew" * (owners[path] in remade)
     for folder in survey.layout.folders:
         plan.left_out.update((folder.file(name), "is a stray file") for name in folder.strays)
     for folder in (*survey.layout.left_out, *survey.layout.tree.passed_over):

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from tfcheck.data.folders import Folder
 from tfcheck.data.images import ImageFacts, read_image
 from tfcheck.data.layout import Layout, find_layout
-from tfcheck.data.match import Match
+from tfcheck.data.match import UNKNOWN_KERNEL, Match
+from tfcheck.data.names import UNKNOWN
 from tfcheck.data.pair import judge_pair
 from tfcheck.data.pairing import Pairing
 from tfcheck.data.workers import MAX_WORKERS, Progress, in_parallel
@@ -95,6 +96,7 @@ def survey_data(root: Path, options: Options, progress: Progress) -> Survey:
         survey.pairs += result.pairs
         if result.outline is not None:
             outlines[job.path] = result.outline
+    _recognise_degraded_folders(survey, progress)
     for sub in (False, True):  # a crop is no copy of its source
         folders = [folder for folder in survey.layout.tree.distinct_hr() if folder.label.sub == sub]
         survey.copies += _copies(survey, folders, outlines, progress)
@@ -132,6 +134,21 @@ def _examine(job: Job, options: Options) -> Result:
         if hr.facts.usable and lr.facts.usable and label.scale:
             pairs.append(Pair(pairing, job.path, path, judge_pair(hr, lr, label.scale, label.track, deep=options.deep)))
     return Result(files, pairs, edges)
+
+
+def _recognise_degraded_folders(survey: Survey, progress: Progress) -> None:
+    """A folder whose name gives no track, and whose files fit no kernel, is judged as the unknown track is."""
+    degraded = {
+        folder for folder, kernel in survey.kernels.items() if kernel == UNKNOWN_KERNEL and not folder.label.track
+    }
+    for folder in degraded:
+        folder.label = folder.label._replace(track=UNKNOWN)
+    doubted = [index for index, pair in enumerate(survey.pairs) if pair.match.fault and pair.pairing.lr in degraded]
+    jobs = [Job(pair.hr, [(pair.pairing, pair.lr)], False) for pair in map(survey.pairs.__getitem__, doubted)]
+    for index, result in zip(
+        doubted, in_parallel(lambda job: _examine(job, survey.options), jobs, "Looking again", progress)
+    ):
+        survey.pairs[index] = result.pairs[0] if result.pairs else survey.pairs[index]
 
 
 def _copies(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from tfcheck.data.match import UNKNOWN_KERNEL, Fault
+from tfcheck.data.match import Fault
 from tfcheck.data.names import BICUBIC, REALISTIC_TRACKS
 from tfcheck.data.rules.phrases import about_each, repair_command, some
 from tfcheck.data.survey import Pair, Survey
@@ -85,8 +85,8 @@ def other_kernels(survey: Survey) -> Iterator[Finding]:
     for track, severity in ((BICUBIC, Severity.WARNING), (None, Severity.NOTE)):
         pairs = [pair for pair in survey.pairs if pair.pairing.lr.label.track == track]
         pairs = [pair for pair in pairs if pair.match.kernel not in (None, BICUBIC)]
-        if track is None:  # such a folder may be degraded on purpose
-            pairs = [pair for pair in pairs if survey.kernels[pair.pairing.lr] == pair.match.kernel != UNKNOWN_KERNEL]
+        if track is None:  # only the folder's usual kernel is worth a note
+            pairs = [pair for pair in pairs if survey.kernels[pair.pairing.lr] == pair.match.kernel]
         if pairs:
             counts = Counter((pair.pairing.lr.name, pair.match.kernel) for pair in pairs).most_common()
             yield Finding(

@@ -1,4 +1,4 @@
-"""Our verdict on damaged files against TensorFlow's own. TFCHECK_FUZZ_CASES asks for a longer run."""
+"""Our verdicts and kernels against the real TensorFlow. TFCHECK_FUZZ_CASES asks for a longer fuzz."""
 
 import io
 import os
@@ -12,9 +12,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.data.trees import header, join_chunks, picture
+from tests.data.trees import TRAIN_HR, TRAIN_LR, header, join_chunks, only_fault, picture
 from tests.support import needs
 from tfcheck.data import png
+from tfcheck.data.check import check_data
 from tfcheck.data.images import read_image
 
 pytestmark = [pytest.mark.tensorflow, needs("tensorflow")]
@@ -121,3 +122,18 @@ def test_jpeg_verdicts_are_tensorflows(verdicts):
     for data, theirs, facts, _ in jpegs:
         # TensorFlow now and then gets through a file whose end marker is damaged. We never pass one.
         assert (facts.corrupt is not None) == (theirs is None) or "no end marker" in facts.corrupt, (data, facts)
+
+
+def test_tensorflows_own_kernels_are_named(root):
+    script = (
+        "import sys, tensorflow as tf\n"
+        "for number, options in enumerate([{}, {'method': 'bicubic'}, {'method': 'bicubic', 'antialias': True}], 1):\n"
+        "    hr = tf.io.decode_png(tf.io.read_file(f'{sys.argv[1]}/000{number}.png'))\n"
+        "    lr = tf.saturate_cast(tf.round(tf.image.resize(hr, (30, 36), **options)), tf.uint8)\n"
+        "    tf.io.write_file(f'{sys.argv[2]}/000{number}x4.png', tf.io.encode_png(lr))\n"
+    )
+    subprocess.run([sys.executable, "-c", script, root / TRAIN_HR, root / TRAIN_LR], capture_output=True, check=True)
+    finding = only_fault(check_data(root))
+    assert finding.paths == tuple(str(root / TRAIN_LR / f"000{number}x4.png") for number in (1, 2))
+    assert "bilinear without antialiasing (the default of tf.image.resize" in finding.evidence
+    assert "bicubic without antialiasing (tf.image.resize)" in finding.evidence
