@@ -1,0 +1,156 @@
+"""Finds the counters that a script prints against a total, and which of its loops are over epochs."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from tfcheck.counters.source import syntax
+from tfcheck.counters.source.calls import PRINTERS
+from tfcheck.counters.source.lengths import Lengths
+from tfcheck.counters.source.terms import ZERO, Term, plus, sources, without_ones
+from tfcheck.counters.source.trace import Call, Counter, Display, Field, Loop, Place, Trace, loops_in
+
+BETWEEN = re.compile(r"[\s\])]*(/|of|out of)[\s\[(]*")
+EPOCH_LABEL = re.compile(r"epoch[\W\d]*$", re.IGNORECASE)
+TRAINING_CALLS = {"apply_gradients", "minimize", "train_on_batch", "fit", "fit_generator", "GradientTape"}
+
+
+class Reading(NamedTuple):
+    """One `count/total` of a printed line."""
+
+    line: Call
+    shown: Field
+    total: Field
+    is_labelled_epoch: bool = False
+
+    @property
+    def counter(self) -> Counter | None:
+        base = without_ones(self.shown.term)[0]
+        return base.value if base.op == "counter" else None
+
+    @property
+    def offset(self) -> int:
+        """What is added to the counter before it is shown."""
+        return without_ones(self.shown.term)[1]
+
+
+class Script:
+    """A traced script, and what follows from its trace for every rule."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.lengths = Lengths(trace)
+        self._loads: dict[ast.AST, dict[str, list[ast.Name]]] = {}
+
+    @cached_property
+    def printed(self) -> list[tuple[Call, Display]]:
+        """A text that is also put to another use, such as a file's name, is not only display."""
+        prints = [call for call in self.trace.calls if call.name in PRINTERS and call.args]
+        others = [each for call in self.trace.calls if call.name not in PRINTERS for each in call.inputs]
+        used = {each for each in sources(*others, through=("text", "either", "sequence")) if each.op == "text"}
+        return [
+            (call, call.args[0].value) for call in prints if used.isdisjoint(sources(call.args[0], through=("text",)))
+        ]
+
+    @cached_property
+    def readings(self) -> list[Reading]:
+        return [*(each for call, display in self.printed for each in _pairs(call, display)), *self._bars()]
+
+    def _bars(self) -> Iterator[Reading]:
+        """tqdm counts from 1 against its `total`."""
+        for loop in self.trace.loops:
+            over = loop.over
+            while over and over.op == "call" and over.value.name in ("tqdm", "enumerate") and over.value.args:
+                call = over.value
+                if call.name == "tqdm" and (total := call.keywords.get("total")):
+                    count = plus(Term("counter", value=Counter(loop, ZERO)), 1)
+                    place = call.place._replace(node=call.argument_node(2, "total"))
+                    yield Reading(call, Field(count, call.place), Field(total, place))
+                over = call.args[0]
+
+    @cached_property
+    def training_calls(self) -> list[Call]:
+        return [call for call in self.trace.calls if call.name in TRAINING_CALLS]
+
+    @cached_property
+    def epoch_loops(self) -> list[Loop]:
+        """Loops over a range, around a loop that trains or prints its steps; or whose line calls them epochs."""
+        found = {each.counter.loop for each in self.readings if each.counter and each.is_labelled_epoch}
+        found.update(
+            loop for each in self.readings if each.counter for loop in loops_in(each.counter.loop.context)[-1:]
+        )
+        for call in self.training_calls:
+            found.update(loops_in(call.context)[: None if call.name.startswith("fit") else -1])
+        return [loop for loop in self.trace.loops if loop in found and loop.counter and not _counts_data(stop_of(loop))]
+
+    @cached_property
+    def epoch_counts(self) -> set[Term]:
+        totals = [each.total.term for each in self.readings if each.is_labelled_epoch]
+        fits = [call.keywords["epochs"] for call in self.training_calls if "epochs" in call.keywords]
+        repeats = [each for call in self.trace.calls if call.name == "repeat" for each in call.inputs if each.op == "+"]
+        terms = [*(each for term in repeats for each in term.args), *map(stop_of, self.epoch_loops), *totals, *fits]
+        return {without_ones(each)[0] for each in terms if not _counts_data(each)}
+
+    def epoch_quotient(self, total: Term) -> Term | None:
+        """The division in `total`, if it is the number of epochs over something, rounded in any way."""
+        while True:
+            total = without_ones(total)[0]
+            rounded = [each for each in total.args if each.op != "literal"]
+            if total.op not in ("int", "round", "ceil", "floor", "max") or len(rounded) != 1:
+                break
+            total = rounded[0]
+        if total.op not in ("/", "//"):
+            return None
+        numerator = list(sources(total.args[0], through=("+", "-", "float", "int")))
+        return total if self.epoch_counts.intersection(numerator) and not _counts_data(total.args[0]) else None
+
+    @cached_property
+    def _shown_nodes(self) -> set[ast.AST]:
+        fields = [part for _, display in self.printed for part in display.parts if isinstance(part, Field)]
+        return {each.place.node for each in [*fields, *(reading.total for reading in self.readings)]}
+
+    def is_only_shown(self, place: Place) -> bool:
+        """Whether the variable at `place` is never read but to be printed."""
+        name = place.node.id
+        owner = place.scope.owner_of(name)
+        if owner.node not in self._loads:
+            self._loads[owner.node] = syntax.loads(owner.node)
+        # Another file may import it, or reach it as an attribute of this module.
+        is_exported = owner is owner.module and any(
+            name in each.text for each in self.trace.files if each is not owner.file
+        )
+        return not is_exported and self._shown_nodes.issuperset(self._loads[owner.node].get(name, ()))
+
+    def site(self, field: Field) -> Place:
+        """Where to edit its value: at the call, if it is a parameter that is only printed."""
+        place = field.place
+        argument = place.scope.arguments.get(getattr(place.node, "id", ""))
+        if argument is None or not isinstance(argument.node, ast.expr) or isinstance(argument.node, ast.Call):
+            return place
+        is_rebound = place.node.id in syntax.bound_names(ast.walk(place.scope.node))
+        return argument if not is_rebound and self.is_only_shown(place) else place
+
+
+def stop_of(loop: Loop) -> Term:
+    assert loop.counter
+    return loop.counter.value.stop
+
+
+def _counts_data(term: Term) -> bool:
+    return any(each.op == "len" for each in sources(term))
+
+
+def _pairs(call: Call, display: Display) -> Iterator[Reading]:
+    before = between = ""
+    previous = None
+    for part in display.parts:
+        if isinstance(part, str):
+            between += part
+            continue
+        if previous and BETWEEN.fullmatch(between):
+            yield Reading(call, previous, part, EPOCH_LABEL.search(before[-40:]) is not None)
+        previous, before, between = part, between, ""
