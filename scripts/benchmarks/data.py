@@ -104,7 +104,9 @@ def write_set(root: Path, pairs: int, width: int, height: int) -> Path:
 
 def run(*arguments: object) -> Cost:
     start, peak = time.perf_counter(), 0
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     while process.returncode is None:
         with contextlib.suppress(psutil.Error, subprocess.TimeoutExpired):
             peak = max(peak, psutil.Process(process.pid).memory_info().rss)
@@ -128,7 +130,7 @@ def measure() -> Iterator[tuple[str, str, str, str]]:
         yield f"`data`, {PAIRS} pairs", pillow_pool, "3x, under 300 MB", beside(ours, pillow)
         if importlib.util.find_spec("cleanvision"):
             yield f"`data`, {PAIRS} pairs", "cleanvision", "10x", beside(ours, run("-c", CLEANVISION, root, cores()))
-        called = run("-c", "import sys, tfcheck; tfcheck.check_data(sys.argv[1])", root)
+        called = run("-c", "import sys; from tfcheck.data.check import check_data; check_data(sys.argv[1])", root)
         yield f"`check_data()`, {PAIRS} pairs", pillow_pool, "3x", beside(called, pillow)
         for option, goal in (("--quick", "15x"), ("--deep", "1x")):
             cost = run("-m", "tfcheck", "data", root, option)

@@ -1,4 +1,3 @@
-import os
 import shlex
 import shutil
 import subprocess
@@ -13,13 +12,12 @@ from tests.data.trees import (
     faults,
     only_fault,
     picture,
+    posix,
     save,
     write_div2k,
 )
 from tests.support import codes, tfcheck, tfcheck_json
 from tfcheck.data.check import check_data
-
-posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX names and quoting")
 
 
 def test_the_expected_tree_is_beside_the_found_one(root):

@@ -18,6 +18,7 @@ from tests.data.trees import (
     load,
     only_fault,
     picture,
+    posix,
     save,
     split_chunks,
     with_rows,
@@ -27,8 +28,6 @@ from tests.support import SHARED, needs_shared
 from tfcheck.data import images
 from tfcheck.data.check import check_data
 from tfcheck.data.images import read_image
-
-posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX links, pipes and names")
 
 DAMAGE = {
     "empty": (lambda data: b"", "is empty"),

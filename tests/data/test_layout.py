@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -11,6 +10,7 @@ from tests.data.trees import (
     faults,
     only_fault,
     picture,
+    posix,
     save,
     write_div2k,
     write_pairs,
@@ -19,8 +19,6 @@ from tests.support import ROOT, SHARED, needs_shared
 from tfcheck.data.check import check_data
 from tfcheck.data.lookup import count_training_images, images_of_size
 from tfcheck.findings import CannotCheck
-
-posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX links")
 
 
 def counts(report):

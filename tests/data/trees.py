@@ -1,16 +1,20 @@
 """Pictures and data sets of our own making."""
 
 import io
+import os
 import struct
 import zlib
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from tfcheck.data.resample import shrink
 
 TRAIN_HR, TRAIN_LR = "DIV2K_train_HR", "DIV2K_train_LR_bicubic/X4"
 VALID_HR, VALID_LR = "DIV2K_valid_HR", "DIV2K_valid_LR_bicubic/X4"
+
+posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX links, pipes, names or quoting")
 
 
 def picture(seed, width=144, height=120):
