@@ -15,6 +15,8 @@ NO_PROC = "kernel driver does not appear to be running on this host (a): /proc/d
 NO_CONVOLUTION = "UnknownError: Failed to get convolution algorithm. This is probably because cuDNN failed\n"
 NHWC = "UnimplementedError: The Conv2D op currently only supports the NHWC tensor format on the CPU.\n"
 FAULTS = [
+    ("Couldn't open CUDA library libcudnn.so.5. LD_LIBRARY_PATH:", "cuda-library-missing"),
+    ("GPUs: []", "gpu-not-visible"),
     ("Could not load dynamic library 'cudnn64_8.dll'; dlerror: cudnn64_8.dll not found", "cuda-library-missing"),
     ("Could not find cuda drivers on your machine\nCannot dlopen some GPU libraries.", "cuda-library-missing"),
     (CREATED + "Could not locate zlibwapi.dll. Please make sure it is in your library path!", "cuda-library-missing"),

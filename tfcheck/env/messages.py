@@ -14,14 +14,23 @@ WORDINGS: tuple[tuple[Sign, str, str], ...] = (
     (Sign.NO_TENSORFLOW, "no module named", r"No module named '?tensorflow(?![\w.])'?"),
     (Sign.NUMPY_TOO_NEW, "using numpy 1", r"A module that was compiled using NumPy 1\.x cannot be run in( NumPy \S+)?"),
     (Sign.NUMPY_TOO_NEW, "_array_api", r"_ARRAY_API not found"),
-    (Sign.NUMPY_TOO_NEW, "dtype size changed", r"numpy\.dtype size changed.{0,60}?Expected 96 from C header, got 88"),
+    (
+        Sign.NUMPY_TOO_NEW,
+        "dtype size changed",
+        r"(?<!Warning:.)numpy\.dtype size changed.{0,60}?Expected 96 from C header, got 88",
+    ),
     (Sign.NUMPY_TOO_NEW, "in the numpy 2", r"tensorflow.{0,300}?`np\.\w+` was removed in the NumPy 2\.0 release"),
     (
         Sign.NUMPY_TOO_OLD,
         "api version 0x",
         r"compiled against (NumPy C-)?API version 0x\w+( but this version.{0,30}x\w+)?",
     ),
-    (Sign.NUMPY_TOO_OLD, "size changed", r"numpy\.\w+ size changed.{0,60}?Expected (?!96 )\d+ from C header, got \d+"),
+    # As a RuntimeWarning these words are harmless: the type has only grown.
+    (
+        Sign.NUMPY_TOO_OLD,
+        "size changed",
+        r"(?<!Warning:.)numpy\.\w+ size changed.{0,60}?Expected (?!96 )\d+ from C header, got \d+",
+    ),
     (Sign.PROTOBUF_MISMATCH, "descriptors cannot", r"Descriptors cannot (not )?be created directly"),
     (Sign.PROTOBUF_MISMATCH, "google.protobuf", r"cannot import name '\w+' from 'google\.protobuf[\w.]*'"),
     (Sign.PROTOBUF_MISMATCH, "versionerror", r"VersionError: Detected (incompatible|mismatched) Protobuf[^\n]{0,200}"),
@@ -52,6 +61,7 @@ WORDINGS: tuple[tuple[Sign, str, str], ...] = (
     (Sign.GPUS_HIDDEN, "hides all gpus", r"CUDA_VISIBLE_DEVICES is set to .{1,30}? this hides all GPUs from CUDA"),
     (Sign.NO_GPU, "gpus available", r"(Num(ber of)? )?GPUs Available\W{1,8}(0(?![\w.-])|\[\])"),
     (Sign.NO_GPU, "gpu available", r"GPU (is )?available\W{1,8}(False|\[\])"),
+    (Sign.NO_GPU, "[]", r"\b(GPUs?|GPU devices|physical devices)( found| detected| list)?\s*[:=]\s*\[\]"),
     (Sign.NO_GPU, "find cuda drivers", r"Could not find cuda drivers on your machine"),
     (Sign.NO_GPU, "gpu device not found", r"Error: GPU device not found"),
     (Sign.LIBRARIES_MISSING, "some gpu libraries", r"Cannot dlopen some GPU libraries"),
@@ -63,6 +73,7 @@ WORDINGS: tuple[tuple[Sign, str, str], ...] = (
     ),
     (Sign.LATE_LIBRARY_MISSING, "importerror: libcu", r"ImportError: libcu(?!da\.)[\w.]+: cannot open shared object"),
     (Sign.LATE_LIBRARY_MISSING, "could not find 'cu", r"Could not find 'cu\w+\.dll'"),
+    (Sign.LATE_LIBRARY_MISSING, "open cuda library", r"Couldn't open CUDA library (lib)?cu(dnn|blas)[\w.]*\w"),
     (Sign.CARD_TOO_OLD, "minimum required cuda", r"minimum required Cuda capability is \d+\.\d"),
     (
         Sign.TOO_FEW_CORES,
