@@ -29,7 +29,7 @@ class Count(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         try:
             number = float(digits)
         except ValueError:
-            number = 0
+            number = 0.0
         if not (number.is_integer() and 1 <= number <= LARGEST):
             self.fail(f"{text!r} is not a whole number from 1 to {LARGEST:,}.", param, ctx)
         return int(number)
@@ -81,7 +81,8 @@ def plan(crop: int | None, to_crop: int | None, scale: int, as_json: bool, **tra
 
     if to_crop and not crop:
         raise click.UsageError("--to-crop needs --crop, the size that you use now.")
-    only_crops = crop and all(value in (None, False, (), 1) for value in training.values()) and not training["batch"]
+    source = click.get_current_context().get_parameter_source
+    only_crops = crop and all(source(name) is click.core.ParameterSource.DEFAULT for name in training)
     if not only_crops:
         _require(training)
 

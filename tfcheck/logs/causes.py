@@ -63,6 +63,8 @@ IMAGES = (
         (
             "invalid png",
             "invalid jpeg data",
+            "invalid gif data",
+            "incomplete bmp content",
             "unknown image file format",
             "jpeg::uncompress failed",
             "expected image \\(jpeg, png, or gif\\), got",
@@ -146,6 +148,14 @@ IMAGES = (
     ),
     Cause(
         "empty-dataset",
+        "The data set gave no batch when one was drawn: it is empty, or used up",
+        "Check the path and the file pattern, and that there is at least one full batch. To draw batches with next() "
+        "for longer than one pass, add .repeat().",
+        ("outofrangeerror: .{0,200}?end of sequence", "stopiteration"),
+        after=("next\\(iter\\(",),
+    ),
+    Cause(
+        "empty-dataset",
         "The data folder is not where the script looks",
         "Correct the path, which is relative to the folder that you start in. `tfcheck data ROOT` shows the folders "
         "found and expected.",
@@ -223,6 +233,8 @@ WEIGHTS = (
             "truncated file: eof",
             "bad object header version",
             "not an sstable",
+            "read (?:less|fewer) bytes than requested",
+            "checksum does not match: stored",
             "unexpected end of file while reading",
             "ensure the file is an accessible .\\.keras. zip file",
         ),
@@ -306,7 +318,7 @@ VERSIONS = (
         "Python 3.7 or older.",
         (
             "scipy\\.misc' has no attribute",
-            "'module' object has no attribute 'im(?:read|resize|save)'",
+            "'module' object has no attribute '(?:im(?:read|resize|save)|toimage)'",
             "cannot import name '?(?:imread|imresize|imsave|toimage|bytescale)",
         ),
     ),
@@ -316,6 +328,12 @@ VERSIONS = (
         "pip install 'h5py<3', or move to TensorFlow 2.5 or later.",
         ("'str' object has no attribute 'decode'",),
         after=("hdf5", "h5", "saving\\.py", "load weights", "load model", "keras version"),
+    ),
+    Cause(
+        "removed-api",
+        "Code expects bytes where it now gets text, most often an old Keras reading weights with h5py 3",
+        "If weights were being loaded: pip install 'h5py<3'. Otherwise remove the .decode() call.",
+        ("'str' object has no attribute 'decode'",),
     ),
     Cause(
         "removed-api",
@@ -362,7 +380,8 @@ VERSIONS = (
             "has no attribute",
             "cannot import name '[\\w ]{1,60}' from '(?:tensorflow|tensorlayer|keras|skimage|scipy|collections)",
             "cannot import name '?compare (?:psnr|ssim)",
-            "no module named '(?:tensorflow\\.keras|keras|tensorlayer)\\.",
+            "no module named '(?:tensorflow|keras|tensorlayer)\\.",
+            "'module' object has no attribute",
             "object has no attribute '(?:fit|predict|evaluate) generator'",
             "decay is deprecated in the new keras optimizer",
             "layer\\w* (?:\\([\\w ., ]{0,60}\\) )?--> ",

@@ -28,6 +28,14 @@ _CRASHES = (
 )
 # Whatever exception comes after one of these follows from it.
 _FATAL = {"oom-gpu", "oom-cpu", "oom-validation", "oom-fixed-cost", "empty-dataset", "numpy-abi-mismatch"}
+_NO_GPU = {
+    "driver-missing",
+    "gpu-hidden",
+    "gpu-not-visible",
+    "cpu-only-build",
+    "windows-native-gpu",
+    "cuda-library-missing",
+}
 # These follow from a broken GPU stack, whatever their words.
 _GPU_SYMPTOMS = ("InternalError", "UnknownError", "FailedPreconditionError", "UnimplementedError")
 
@@ -53,7 +61,7 @@ def judge_log(log: LogText, facts: TrainingFacts, environment: EnvFacts) -> list
 
 def _known_causes(log: LogText, facts: TrainingFacts, environment: EnvFacts) -> list[Finding]:
     machine = judge_environment(environment)
-    _add_messages(facts, log, environment)
+    _add_messages(facts, log, environment, machine)
     named = list(named_causes(log))
     if any(finding.code in ("numpy-abi-mismatch", "import-failed") for finding in machine):
         named = [finding for finding in named if finding.code != "removed-api"]
@@ -64,10 +72,10 @@ def _known_causes(log: LogText, facts: TrainingFacts, environment: EnvFacts) -> 
     return [each for at, each in enumerate(findings) if each.code not in explained and each.code not in codes[:at]]
 
 
-def _add_messages(facts: TrainingFacts, log: LogText, environment: EnvFacts) -> None:
+def _add_messages(facts: TrainingFacts, log: LogText, environment: EnvFacts, machine: list[Finding]) -> None:
     oom = read_out_of_memory(log, last_failure(log))
-    if oom and oom.device is None and environment.gpu_listed:
-        oom = replace(oom, device="GPU:0")
+    if oom and oom.device is None and (environment.gpu_listed or any(each.code in _NO_GPU for each in machine)):
+        oom = replace(oom, device="GPU:0" if environment.gpu_listed else "CPU:0")
     facts.out_of_memory = oom
     facts.host_memory = read_kill(log, trained=bool(facts.series) or None)
     facts.non_finite = notices.read_non_finite(log)

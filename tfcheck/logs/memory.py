@@ -47,7 +47,9 @@ _FILLING = (
 
 def read_out_of_memory(log: LogText, failure: Failure | None) -> OutOfMemory | None:
     # The exception says more than the warnings before it.
-    hit = (failure and log.find(*FAILED_ALLOCATIONS, start=failure.start)) or _fatal_allocation(log)
+    hit = failure and log.find(*FAILED_ALLOCATIONS, start=failure.start)
+    if not hit and not log.find("\\[oom-recovered\\]"):  # the log of a `tfcheck run` that got past them
+        hit = _fatal_allocation(log)
     on_host = None if hit else log.find(*_ON_HOST)
     if not hit and not on_host and failure:
         # cuDNN reports why its search failed in a line of its own, before the exception.

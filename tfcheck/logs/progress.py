@@ -34,7 +34,8 @@ _TOKEN = re.compile(
         (?:\][ ]{{1,6}}(?P<unlabelled>\d{{1,9}})(?=[ ]time)|\][ ]?\[[ ]*(?P<bracketed>\d{{1,9}})\])?
       | (?P<name>(?:(?:[dg]|gen|disc?|generator|discriminator|critic|adversarial|val|valid|validation|test|eval|best
                       |min|max|data|batch|step|load|loading)[ ])?[a-z][\w./@-]{{0,40}})
-        (?:(?:[ ]?\([a-z]{{1,4}}\))?['"]?[ ]{{0,3}}[:=]|(?P<spaced>(?:[ ]is)?[ \t]+(?=\[?-?\d+\.\d|nan|-?inf|tf\.Tensor)))[ \t]{{0,8}}
+        (?:(?:[ ]?\([a-z]{{1,4}}\))?['"]?[ ]{{0,3}}[:=]
+          |(?P<spaced>(?:[ ]is)?[ \t]+(?=\[?-?\d+\.\d|nan|-?inf|tf\.Tensor)))[ \t]{{0,8}}
         (?:\[|tf\.Tensor\(|np\.float\d\d\()?(?!\d+[:/]\d)(?P<value>{_NUMBER})(?:[ ]?(?P<unit>ms|us)\b)?
       | (?P<done>{_COUNT})[ ]?/[ ]{{0,6}}(?P<all>{_COUNT}|unknown)(?![\w/]|\.\d)
         (?:(?P<keras>[ ](?:\[[=>.]+\]|[^\x00-\x7f]{{5,}}|\?{{5,}}|-(?=[ ]\d+s)|(?=\d+s[ ])))|(?P<tqdm>[ ]\[\d+:\d\d))?

@@ -30,6 +30,7 @@ _DECLARED = (
     "cannot feed value of shape",
     "yielded an element of shape",
     "invalid input shape for input",
+    "shape of tensor (?=\\S+ ?\\S* \\[[\\d,]+\\] is not compatible)",
 )
 _BATCHED = (
     "cannot add tensor to the batch",
@@ -42,11 +43,16 @@ _COMPARED = (
     "operands could not be broadcast together",
     "shapes (?=[\\[(][^a-m]{1,40} and [\\[(][^a-m]{1,40} are incompatible)",
     "shapes of all inputs must match",
+    "must provide as many biases",
+    "a target array with shape",
+    "must have the same shape(?=[.,] received| \\(\\()",
 )
 _RAGGED = (
     "to have 4 dimensions, but got array with shape \\(\\d+, 1\\)",
     "input array from shape \\(\\d+, ?\\d+, ?[134]\\) into shape \\(\\d+,?\\)",
 )
+_RANK_TWO = ("values to unpack \\(expected 3, got 2", "need more than 2 values to unpack", "too many indices for array")
+_IMAGE_WORDS = ("img", "image", "patch", "crop", "\\b[hl]r\\b")
 _EXPLANATIONS = {
     "channels": (
         "channel-mismatch",
@@ -66,6 +72,11 @@ _EXPLANATIONS = {
         "Images of different sizes are put into one array",
         "Crop each image to one size before it joins a batch, with the LR crop the HR crop divided by the scale. "
         "Grey or RGBA files among RGB ones do this too: `tfcheck data ROOT` shows sizes and channels.",
+    ),
+    "count": (
+        "lr-hr-mismatch",
+        "There are not as many inputs as targets",
+        "Build both lists from the same file names. `tfcheck data ROOT` names the images that have no partner.",
     ),
     "declared sides": (
         "hardcoded-shape",
@@ -107,9 +118,17 @@ def _differences(log: LogText) -> Iterator[tuple[str | None, Hit]]:
                     yield "declared sides" if difference == "sides" and phrases is _DECLARED else difference, hit
     if hit := log.find("detected shape was \\(\\d+, \\d+, \\d+\\) \\+ inhomogeneous"):
         yield "channels", hit
+    if (hit := log.find(*_RANK_TWO)) and log.near(hit, "\\.shape", ", ?:\\]", before=300):
+        yield "channels" if log.near(hit, *_IMAGE_WORDS, before=300) else None, hit
+    if hit := log.find("matrix size-incompatible: in\\[0\\]: \\[\\d+,[124]\\], in\\[1\\]: \\[3,3\\]"):
+        yield "channels" if log.near(hit, "rgb to", before=3000) else None, hit
+    if hit := log.find("data cardinality is ambiguous", "input arrays should have the same number of samples"):
+        yield "count", hit
     if hit := log.find(*_RAGGED):
         yield "ragged", hit
-    if (hit := log.find("inhomogeneous shape")) and log.near(hit, "im(?:g|age)", "patch", before=500):
+    if (hit := log.find("inhomogeneous shape", "all input arrays must have the same shape")) and log.near(
+        hit, *_IMAGE_WORDS, before=800
+    ):
         yield "ragged", hit
     if hit := log.find("required broadcastable shapes"):
         yield "sides" if log.near(hit, "mean (?:squared|absolute) error", "psnr", before=300, after=300) else None, hit

@@ -30,7 +30,8 @@ def last_failure(log: LogText) -> Failure | None:
         name = log.text[begin : match.end()].split()[0].rstrip(":").rpartition(".")[2]
         earliest = max(begin - LONGEST_TRACEBACK, 0)
         start = log.text.rfind("Traceback", earliest, begin)
-        has_frames = start >= 0 or _FRAME.search(log.text, earliest, begin)
+        frame = _FRAME.search(log.text, earliest, begin)
+        has_frames = start >= 0 or frame
         on_own_line = log.text[begin - 1 : begin] in ("", "\n") and match[0].endswith(":")
         # "Error: ..." alone is a script's own word; "except ValueError:" is a line of its source.
         if name == "Error" or not (has_frames or on_own_line) or log.text.endswith("except ", 0, begin):
@@ -41,7 +42,7 @@ def last_failure(log: LogText) -> Failure | None:
         # With no traceback, and training after it, it was caught and printed.
         if not has_frames and any(each.has_loss for each in read_progress(log.text[match.end() :][:5000])):
             continue
-        return Failure(name, Hit(begin, match.end(), ()), start if start >= 0 else begin)
+        return Failure(name, Hit(begin, match.end(), ()), start if start >= 0 else frame.start() if frame else begin)
     return None
 
 

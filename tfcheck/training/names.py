@@ -33,7 +33,8 @@ _KINDS = (
     (Kind.PSNR, "psnr|peak_signal"),
     (Kind.WAIT_TIME, r"^(?:time_|t_)?(?:data|load|loading|io|wait|fetch|input|reader)(?:_?(?:load|loading|wait))?"
                      r"(?:_?(?:time|t|s|ms|cost))?$"),
-    (Kind.STEP_TIME, r"^(?:(?:batch|step|iter|train|compute|gpu|model)_?(?:time|t|s|ms|cost)|time|compute|(?:train_)?step)$"),
+    (Kind.STEP_TIME, r"^(?:(?:batch|step|iter|train|compute|gpu|model)_?(?:time|t|s|ms|cost)"
+                     r"|time|compute|(?:train_)?step)$"),
     (Kind.DISCRIMINATOR_LOSS, rf"^(?=.*(?:loss|err|cost)).*{_words(_DISCRIMINATOR)}|^(?:{_DISCRIMINATOR})loss"
                               r"|^(?:loss|err)?d$|^l_d(?:_|$)"),
     (Kind.ADVERSARIAL_LOSS, _words("adv|adversarial|gan") + r"(?!acc)|^g_?gan"),

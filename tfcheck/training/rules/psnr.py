@@ -47,8 +47,8 @@ def _pixel_span(call: PsnrCall) -> float | None:
         return 255
     if call.low is not None and -1.3 < call.low < -0.5 and 0 < call.peak < 1.3:
         return 2
-    # A dark 0-255 crop peaks at exactly 0 or 1, and a bright -1..1 crop looks like 0-1.
-    if 0 < call.peak < 1.5 and call.max_val > 16 and not (call.peak == 1 and call.low == 1):
+    # A black crop proves nothing, and a bright one on -1..1 looks like 0-1.
+    if 0 < call.peak < 1.5 and call.max_val > 16:
         return 1
     return None
 

@@ -55,6 +55,7 @@ def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
         name
         for name in stuck
         if (kind_of(name) is Kind.PSNR or (kind_of(name) is Kind.LOSS and is_validation(name)))
+        and (stuck[name] > SAME_READINGS or kind_of(name) is Kind.PSNR)
         and _is_fresh_each_time(facts, name, stuck[name])
     ]
     if names:

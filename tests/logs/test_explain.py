@@ -1,0 +1,152 @@
+import contextlib
+import random
+from pathlib import Path
+
+import pytest
+
+from tests.logs.support import GPU, TRACEBACK, alarms, report_on
+from tfcheck.findings import CODES, CannotCheck
+from tfcheck.logs.causes import CAUSES
+from tfcheck.logs.explain import explain
+from tfcheck.render.json import render_json
+from tfcheck.render.terminal import render_text
+
+ON_GPU = "and type float on /job:localhost/replica:0/task:0/device:GPU:0 by allocator GPU_0_bfc"
+BAR = "50/50 [==============================] - 10s 200ms/step - loss: 0.1\n"
+RAN_OUT = "UserWarning: Your input ran out of data; interrupting training.\n"
+
+
+def oom(shape):
+    return f"ResourceExhaustedError: OOM when allocating tensor with shape[{shape}] {ON_GPU}"
+
+
+def keras_3(counter, loss=0.1):
+    return f"{counter} {'━' * 20} 1s 20ms/step - loss: {loss}\n"
+
+
+ERRORS = [
+    ("oom-gpu", oom("16,64,96,96")),
+    ("oom-gpu", oom("1,64,256,256")),
+    ("oom-gpu", 'File "model.py", line 3, in upscale_block\n' + oom("16,96,96,64")),
+    ("oom-gpu", "ResourceExhaustedError: Out of memory while trying to allocate 9663676416 bytes."),
+    ("oom-gpu", "CUDNN_STATUS_ALLOC_FAILED\nNotFoundError: No algorithm worked!"),
+    ("oom-validation", oom("1,256,678,1020")),
+    ("oom-validation", oom("32,96,96,64") + " [Op:__inference_predict_function_1]"),
+    ("oom-fixed-cost", oom("294912,1024")),
+    ("oom-fixed-cost", oom("3,3,512,512")),
+    ("oom-cpu", "MemoryError"),
+    ("oom-cpu", "numpy.core._exceptions._ArrayMemoryError: Unable to allocate 26.0 GiB for an array with shape (8, 9)"),
+    ("script-failed", "ResourceExhaustedError: g.h5; No space left on device"),
+    ("script-failed", "NotFoundError: No algorithm worked!"),
+    (
+        "channel-mismatch",
+        "InvalidArgumentError: assertion failed: [Need value.shape >= size, got ] [500 400 1] [96 96 3]",
+    ),
+    ("channel-mismatch", "InvalidArgumentError: Incompatible shapes: [1,96,96] vs. [3]"),
+    ("channel-mismatch", "ValueError: could not broadcast input array from shape (96,96,4) into shape (96,96)"),
+    ("crop-too-large", "InvalidArgumentError: assertion failed: [Need value.shape >= size, got ] [50 400 3] [96 96 3]"),
+    ("crop-too-large", "top = randint(0, height - crop)\nValueError: low >= high"),
+    ("empty-dataset", "chosen = randint(0, len(files))\nValueError: low >= high"),
+    ("empty-dataset", "UnboundLocalError: local variable 'fake_hr_patchs' referenced before assignment"),
+    ("lr-hr-mismatch", "InvalidArgumentError: Cannot add tensor to the batch: [tensor]: [93,96,3], [batch]: [96,96,3]"),
+    ("lr-hr-mismatch", "ValueError: expected input_1 to have 4 dimensions, but got array with shape (4, 1)"),
+    (
+        "hardcoded-shape",
+        "ValueError: Cannot feed value of shape (2, 9, 9, 3) for Tensor 'x', which has shape (16, 9, 9, 3)",
+    ),
+    ("hardcoded-shape", "ValueError: expected shape=(None, 96, 96, 3), found shape=(1, 64, 64, 3)"),
+    ("hardcoded-shape", "AssertionError: number of images should be equal or less than size[0] * size[1] 16"),
+    ("script-failed", "InvalidArgumentError: Incompatible shapes: [1,8,8,64] vs. [1,8,8,32]"),
+    ("weights-file-invalid", "ValueError: Object arrays cannot be loaded when allow_pickle=False"),
+    ("removed-api", "AttributeError: module 'scipy.misc' has no attribute 'imresize'"),
+    ("removed-api", "AttributeError: module 'tensorflow' has no attribute 'placeholder'"),
+    ("keras-version-mismatch", "AttributeError: module 'keras._tf_keras.keras.layers' has no attribute 'experimental'"),
+    ("keras-version-mismatch", "ValueError: The filename must end in `.weights.h5`. Received: filepath=g.h5"),
+    ("stale-cache", "NotFoundError: caches/X4.cache.data-00000-of-00001; No such file or directory"),
+    ("nchw-on-cpu", "UnimplementedError: The Conv2D op currently only supports the NHWC tensor format on the CPU."),
+    ("script-failed", "NameError: name 'os' is not defined"),
+]
+
+
+@pytest.mark.parametrize(("code", "error"), ERRORS)
+def test_one_error_has_one_cause(code, error):
+    assert [finding.code for finding in explain(TRACEBACK + error)] == [code]
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("host-memory-killed", BAR.strip() + "Killed"),
+        ("host-memory-killed", "run.sh: line 3: 12345 Killed                  python train.py"),
+        ("host-memory-killed", "Process finished with exit code 137"),
+        ("host-memory-killed", "slurmstepd: error: Detected 1 oom_kill event in StepId=1.batch."),
+        ("oom-cpu", "terminate called after throwing an instance of 'std::bad_alloc'\nAborted (core dumped)"),
+        ("script-failed", BAR + "Segmentation fault (core dumped)"),
+        ("ops-on-cpu", GPU + "model/conv2d/Conv2D: (Conv2D): /job:localhost/replica:0/task:0/device:CPU:0"),
+        ("input-ran-out", "Epoch 1/3\n" + keras_3("50/100") + RAN_OUT + keras_3("100/100") * 2),
+        ("input-ran-out", "Epoch 1/3\n" + RAN_OUT + keras_3("9/9") + "Epoch 2/3\n" + keras_3("9/9", "0.0000e+00")),
+        ("weights-frozen", 'Model: "generator"\nTrainable params: 0\nEpoch 1/3\n' + BAR),
+    ],
+)
+def test_faults_without_a_traceback(code, text):
+    assert alarms(text) == [code]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Exception ignored in: <function A.__del__>\n" + TRACEBACK + "TypeError: 'NoneType' object is not callable\n",
+        TRACEBACK + "KeyboardInterrupt\n",
+        "AttributeError: 'MessageFactory' object has no attribute 'GetPrototype'\n",
+        "RuntimeWarning: numpy.ufunc size changed. Expected 192 from C header, got 216\n",
+        "failed to allocate 3.00G (3221225472 bytes) from device: CUDA_ERROR_OUT_OF_MEMORY: out of memory\n",
+        "Found 0 images smaller than the crop\nbest_loss: inf\nKilled 3 idle workers\n",
+        "slurmstepd: error: JOB 1 CANCELLED DUE TO TIME LIMIT\nKilled\n",
+        "Epoch 1/3\n50/Unknown 1s 20ms/step - loss: 0.1\n" + RAN_OUT,
+        "5 out of the last 5 calls to <function predict_function at 0x7f> triggered tf.function retracing.\n",
+        "Executing op DecodePng in device /job:localhost/replica:0/task:0/device:CPU:0\n",
+        f"OP_REQUIRES failed: OOM when allocating tensor with shape[9] {ON_GPU}\nnote: Replayed [oom-recovered]\n",
+    ],
+)
+def test_frightening_lines_raise_no_alarm(text):
+    assert alarms(GPU + text + BAR) == []
+
+
+def test_a_finding_points_at_the_users_own_line():
+    library = '  File "/venv/lib/python3.9/site-packages/keras/layer.py", line 5, in call\n'
+    (finding,) = explain(TRACEBACK + library + "InvalidArgumentError: Invalid PNG data, size 4096")
+    assert finding.where == "train.py:9"
+    assert "4096 bytes" in finding.fix
+
+
+def test_a_missing_gpu_does_not_hide_what_ended_the_run():
+    start = "failed call to cuInit: UNKNOWN ERROR (303)\n" + TRACEBACK
+    assert alarms(start + "KeyError: 'scale'") == ["driver-missing", "script-failed"]
+    assert alarms(start + ERRORS[-2][1]) == ["driver-missing", "nchw-on-cpu"]
+    assert alarms(start + ERRORS[3][1]) == ["driver-missing", "oom-cpu"]
+
+
+def test_the_table_uses_known_codes_and_phrases_that_can_match():
+    phrases = [phrase for cause in CAUSES for phrase in (*cause.phrases, *cause.after)]
+    assert {cause.code for cause in CAUSES} <= CODES
+    assert [
+        phrase for phrase in phrases if "_" in phrase or phrase.replace("\\S", "") != phrase.replace("\\S", "").lower()
+    ] == []
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_shuffled_scraps_of_logs_give_a_report(seed):
+    noise = random.Random(seed)
+    logs = [path.read_text("utf-8") for path in sorted(Path(__file__).with_name("cases").glob("*.log"))]
+    logs += [error for _, error in ERRORS]
+    oddities = ["nan", "1e999", "9" * 5000, "-", "/0", "İ", "{0}", "\n", "0/0", " ", "\x1b[", "٣"]
+    for _ in range(20):
+        scraps = []
+        for log in noise.choices(logs, k=12):
+            start = noise.randrange(len(log))
+            scraps += [log[start : start + noise.randrange(600)], noise.choice(oddities)]
+        with contextlib.suppress(CannotCheck):
+            report = report_on("".join(scraps))
+            assert {finding.code for finding in report.findings} <= CODES
+            assert render_text(report).startswith("\x1b")
+            assert render_json(report).startswith("{")
