@@ -22,8 +22,8 @@ WORDINGS: tuple[tuple[Sign, str, str], ...] = (
     (Sign.NUMPY_TOO_NEW, "in the numpy 2", r"tensorflow.{0,300}?`np\.\w+` was removed in the NumPy 2\.0 release"),
     (
         Sign.NUMPY_TOO_OLD,
-        "api version 0x",
-        r"compiled against (NumPy C-)?API version 0x\w+( but this version.{0,30}x\w+)?",
+        "api version",
+        r"compiled against (NumPy C-)?API version \w+( but this version.{0,20}? is \w+)?",
     ),
     # As a RuntimeWarning these words are harmless: the type has only grown.
     (
