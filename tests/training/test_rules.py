@@ -99,6 +99,9 @@ HEALTHY = {
     "a discriminator that recovered": run(d_loss=[0.5] + [0.0] * 400 + [0.4]),
     "a low discriminator loss": run(d_loss=noisy(0.02, 400, 0.015)),
     "a young discriminator": run(d_loss=noisy(1.386, 150, 0.002)),
+    "a young discriminator after pretraining": run(
+        1, run(2, mse=noisy(0.2, 9)), d_loss=[1.5, 1.4, *noisy(1.386, 99, 0.002)]
+    ),
     "a critic's negative loss": run(critic_loss=noisy(-5, 400)),
     "convergence": run(50, val_psnr=[round(29 - 9 * 0.4**epoch, 4) for epoch in range(40)]),
     "a loss of few digits": run(50, loss=[0.004] + [0.0033] * 30),
@@ -147,6 +150,7 @@ def test_healthy_runs_raise_no_alarm(name):
         (TrainingFacts(retracing=[Retracing("f", 9, 9, training=True)]), "warning retracing", "training step is"),
         (TrainingFacts(retracing=[Retracing("test_step", 9, 9)]), "note retracing", "A function"),
         (TrainingFacts(input_wait=InputWait(20, 80, 100, "python")), "warning input-starved", "20%"),
+        (run(50, loss=[0.0412] * 9), "warning weights-frozen", "not to change"),
         (run(data_time=[0.3] * 9, batch_time=[0.4] * 9), "warning input-starved", "75%"),
         (run(data_time=[0.1] * 9, compute_time=[0.3] * 9), "warning input-starved", "25%"),
         (TrainingFacts(placement=Placement(("Conv2D",))), "error ops-on-cpu", "on the CPU"),

@@ -34,7 +34,7 @@ def _step_total_wrong(phases: Sequence[Phase]) -> Iterator[Finding]:
         Severity.WARNING,
         f"The script prints a step total of {counter.total:,}, but an epoch has {length}",
         "\n".join(evidence),
-        "The total should be images // batch; tensorlayer/SRGAN and its forks divide the number of epochs instead. "
+        "The total should be images // batch; tensorlayer/SRGAN and its forks divide the number of epochs instead.\n"
         f"Unless that number also feeds take() or a schedule, only the display is wrong. {REPAIR}",
     )
 

@@ -142,7 +142,7 @@ IMAGES = (
             "requires a non-null input tensor",
             "no (?:png|jpe?g|training|image) (?:files|images) (?:in|found|were found)",
             "should be a positive integer value, but got num samples=0",
-            "variable '(?:fake [a-z ]+|logs|batch outputs|[a-z]+ patche?s|[a-z ]*loss)' "
+            "variable '(?:fake [a-z ]+|(?:epoch )?logs|batch outputs|[a-z]+ patche?s|[a-z ]*loss)' "
             "(?:referenced before|where it is not associated)",
         ),
     ),
@@ -337,7 +337,7 @@ VERSIONS = (
     ),
     Cause(
         "removed-api",
-        "TensorLayer 2.1 renamed a model's `weights`",
+        "This TensorLayer has renamed a model's `weights`",
         "Write trainable_weights (or all_weights) in place of weights.",
         ("'model' object has no attribute 'weights'",),
     ),

@@ -38,7 +38,7 @@ def timeline(phases: Sequence[Phase]) -> Iterator[str]:
         yield f"{phase.number}. {_kind(phase, phases)}: {', '.join(_extent(phase))}"
         changes = [
             f"{name} {phase.first_values[name]:g} to {value:g}"
-            if name in phase.first_values and phase.first_values is not phase.last_values
+            if name in phase.first_values and phase.first_values[name] != value
             else f"{name} {value:g}"
             for name, value in phase.last_values.items()
             if kind_of(name).is_loss or kind_of(name) is Kind.PSNR

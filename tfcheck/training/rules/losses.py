@@ -18,6 +18,8 @@ FIRST_STEPS = 5
 # SRGAN's discriminator loss is often low and comes back; only one that rounds to 0.000 and stays there counts.
 WON = 0.001
 LASTING_READINGS = 20
+# A loss that is learning differs from batch to batch by far more than the half percent allowed here.
+PINNED_READINGS = 12
 GUESSING = (math.log(2), 2 * math.log(2))
 
 
@@ -98,16 +100,20 @@ def _stretch_near(points: list[Point], level: float, tolerance: float) -> list[P
     return list(takewhile(lambda point: abs(point.value - level) <= tolerance, reversed(points)))[::-1]
 
 
-def _persists(facts: TrainingFacts, stretch: list[Point], steps: int = LASTING_READINGS) -> bool:
+def _persists(facts: TrainingFacts, stretch: list[Point], readings: int = LASTING_READINGS, steps: int = 0) -> bool:
     span = facts.steps_between(stretch[0], stretch[-1]) if stretch else 0
-    return (len(stretch) >= LASTING_READINGS and span >= steps - 1) or (len(stretch) >= 8 and span >= 300)
+    return (len(stretch) >= readings and span >= max(steps, readings) - 1) or (len(stretch) >= 8 and span >= 300)
 
 
 def _is_guessing(facts: TrainingFacts, points: list[Point]) -> bool:
     stretch = _guessing_stretch(points)
-    # Every discriminator begins by guessing, so one that has never left that level gets longer.
-    is_young = len(stretch) == len(points) and not any(point.step > 1000 for point in points)
-    return _persists(facts, stretch, 300 if is_young else LASTING_READINGS)
+    if not stretch:
+        return False
+    # Every discriminator begins by guessing, so one that was seen to begin and has yet to learn gets longer.
+    run_start = min(series.points[0].step for series in facts.series.values() if series.count)
+    seen_to_begin = points[0].step <= 1000 or points[0].step > run_start
+    is_young = seen_to_begin and all(point.value > 0.8 * stretch[-1].value for point in points)
+    return _persists(facts, stretch, PINNED_READINGS, 300 if is_young else 0)
 
 
 def _guessing_stretch(points: list[Point]) -> list[Point]:

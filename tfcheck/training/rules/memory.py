@@ -56,9 +56,10 @@ def out_of_memory(facts: TrainingFacts) -> Iterator[Finding]:
     else:
         code = "oom-cpu" if on_host else "oom-gpu"
         message = f"{memory} ran out" + (f" at {oom.place}" if oom.place else "")
-        fix = "Lower the batch or the crop: memory grows with batch times crop area (`tfcheck plan` converts both)."
+        smaller = "the batch or the crop: memory grows with batch times crop area (`tfcheck plan` converts both)."
+        fix = f"Lower {smaller}"
         if oom.not_recovered_because is None:
-            fix = f"`tfcheck run` replays such a step in less memory, with the same batch.\nOr: {fix}"
+            fix = f"`tfcheck run` replays such a step in less memory, with the same batch.\nOr lower {smaller}"
     if on_host and oom.during != "input" and oom.gpu_idle is not False:
         fix = (
             "The GPU is idle: get TensorFlow to use it first (`tfcheck env` says how)."

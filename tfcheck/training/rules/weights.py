@@ -81,7 +81,12 @@ def _stuck_readings(series: Series) -> int:
     if not runs:
         return 0
     value, count = runs[-1]
-    if count < SAME_READINGS or not math.isfinite(value) or float(f"{value:.{SAME_DIGITS - 1}g}") == value:
+    if count < SAME_READINGS or not math.isfinite(value):
+        return 0
+    first, second = series.points[:2]
+    # No loss has converged by its first epoch, so one that has been the same since then needs a digit less.
+    since_start = len(runs) == 1 and 1 < first.step <= second.step - first.step
+    if float(f"{value:.{SAME_DIGITS - 1 - since_start}g}") == value:
         return 0
     if len(runs) > 1 and (abs(runs[-2][0] - value) < ABRUPT * abs(value) or any(n > 2 for _, n in runs[:-1])):
         return 0
