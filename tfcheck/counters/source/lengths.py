@@ -62,9 +62,10 @@ class Lengths:
         """Of a loop over `term`."""
         if term is None:
             return Length()
+        term = unwrapped(term)
         if term not in self._known:
             self._known[term] = Length()
-            length = self._measure(unwrapped(term))
+            length = self._measure(term)
             is_measurable = length.items is None and not length.endless and self.is_sized(term)
             self._known[term] = length._replace(items=derive("len", term)) if is_measurable else length
         return self._known[term]

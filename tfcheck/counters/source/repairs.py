@@ -168,7 +168,7 @@ class Planner:
         """A variable, and what to add to it for the number of the step from 1."""
         for name, term in self._trace.variables(place):
             base, offset = without_ones(term)
-            if base.op == "counter" and base.value is counter and first + offset in (0, 1):
+            if base.op == "counter" and base.value is counter and first + offset <= 1:
                 is_tensor = any(
                     each.op == "call" and each.value.receiver and each.value.name == "enumerate"
                     for each in [counter.loop.over]

@@ -162,6 +162,7 @@ class Trace:
         self.cut_short: set[ast.AST] = set()  # functions with calls that were not followed
         self.members: dict[Term, dict[Any, None]] = {}
         self.born: dict[Term, int] = {}  # of scopes and objects
+        self.end = 0  # when the script itself ends; later come the functions that it never calls
         self.written: list[Key] = []  # its length is the clock
         self._history: dict[Key, tuple[list[int], list[Term | None], list[Place | None]]] = {}
 

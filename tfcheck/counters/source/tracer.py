@@ -35,6 +35,7 @@ Branch = tuple[Condition, Callable[[], bool]]  # walking it tells whether its en
 def trace_script(script: Path, argv: Sequence[str] = ()) -> Trace:
     tracer = Tracer(script, argv)
     tracer.load(SourceFile(script), "__main__")
+    tracer.trace.end = len(tracer.trace.written)
     tracer.run_the_uncalled()
     return tracer.trace
 
@@ -43,6 +44,12 @@ class Tracer(Calls):
     def __init__(self, script: Path, argv: Sequence[str]) -> None:
         super().__init__(argv)
         self._folder = script.resolve().parent if script.is_symlink() else script.parent
+        # A script in a subfolder, or in a package, also imports the packages above it.
+        parents = [
+            Path(os.path.normpath(self._folder.joinpath(*[".."] * level)))
+            for level in range(len(self._folder.resolve().parts))
+        ]
+        self._root = next((each for each in parents[1:] if not (each / "__init__.py").is_file()), self._folder)
         self._modules: dict[Path, Term] = {}
         self._folders: dict[Term, Path] = {}  # of packages
 
@@ -308,11 +315,8 @@ class Tracer(Calls):
             module = self._local(folder / "__init__.py" if (folder / "__init__.py").is_file() else folder)
         else:
             first = names.pop(0)
-            # A script in a subfolder, such as scripts/, imports the packages beside that folder.
-            beside = self._folder / ".." / first / "__init__.py"
-            path = find_module(first, self._folder) or (
-                beside if beside.is_file() and find_module(first, self._folder / "..") else None
-            )
+            above = find_module(first, self._root)
+            path = find_module(first, self._folder) or (above if above and above.name == "__init__.py" else None)
             module = self._local(path) if path else self.external(first)
         for name in names:
             module = self._member(module, name)

@@ -6,9 +6,9 @@ import itertools
 import re
 
 from tfcheck.counters.source.advice.wording import finding
-from tfcheck.counters.source.readings import Script, stop_of
+from tfcheck.counters.source.readings import Script
 from tfcheck.counters.source.terms import Term, evaluate, sources, whole_number
-from tfcheck.counters.source.trace import Call, Context, Loop, conditions_in, loops_in
+from tfcheck.counters.source.trace import Call, Condition, Context, Loop, conditions_in, loops_in
 from tfcheck.findings import Finding, Severity
 
 SAVES = re.compile(
@@ -18,44 +18,59 @@ MOST_PASSES = 20_000  # for which a condition is tried
 
 
 def nothing_saved(script: Script) -> Finding | None:
-    trace = script.trace
     training = [call for call in script.training_calls if can_run(script, call.context)]
-    saves = [call for call in trace.calls if _saves(call)]
-    if not training or trace.unread or any(can_run(script, call.context) for call in saves):
+    saves = [call for call in script.trace.calls if _saves(call)]
+    if not training or script.trace.unread or any(can_run(script, call.context) for call in saves):
         return None
     if not saves:
-        # A class that is not ours to read may save, and so may a function that was not followed.
-        if any(re.search(r"save_?(w|m|\()|checkpoint", file.text, re.IGNORECASE) for file in trace.files):
-            return None
-        fix = 'After the last epoch, add: model.save_weights("model.weights.h5")'
-        return finding("nothing-saved", Severity.NOTE, "The script never saves its weights", [training[-1].place], fix)
-    save = next((call for call in saves if loops_in(call.context)), None)
-    if save is None:
-        return None  # a switch that is off, which is the user's choice
-    loop = loops_in(save.context)[0]
-    periods = [each for each in conditions_in(save.context) if any(term.op == "counter" for term in sources(each.test))]
-    if not periods and can_run(script, loop.context) and _values(script, loop) != range(0):
+        return _no_save_at_all(script, training)
+    # A save that a switch turns off is the user's choice.
+    return next(
+        (_never_due(script, call) for call in saves if _periods(call) and can_run(script, _switches(call))), None
+    )
+
+
+def _no_save_at_all(script: Script, training: list[Call]) -> Finding | None:
+    trace = script.trace
+    for_epochs = [
+        call
+        for call in training
+        if call.place.time < trace.end
+        and ("epochs" in call.keywords or any(each in script.epoch_loops for each in call.context))
+    ]
+    # A save can hide from the walk, as a callback or behind getattr, but not from the text.
+    if not for_epochs or any(
+        re.search("save|checkpoint|weights\\(|wandb|mlflow", file.text, re.IGNORECASE) for file in trace.files
+    ):
         return None
-    values = _values(script, loop)
-    span = (
-        f"from {values[0]:,} to {values[-1]:,}"
-        if values
-        else "no pass at all"
-        if values is not None
-        else "too few passes"
-    )
-    options = [each.value for each in sources(*(each.test for each in periods), *_bounds(loop)) if each.op == "option"]
-    statement = (
-        loop.place.scope.file.segment(save.place.node) if save.place.scope is loop.place.scope else "the same save"
-    )
+    fix = 'To keep them, add after the last epoch: model.save_weights("model.weights.h5")'
+    return finding("nothing-saved", Severity.NOTE, "The script never saves its weights", [for_epochs[-1].place], fix)
+
+
+def _periods(save: Call) -> list[Condition]:
+    return [each for each in conditions_in(save.context) if any(term.op == "counter" for term in sources(each.test))]
+
+
+def _switches(save: Call) -> Context:
+    return tuple(each for each in conditions_in(save.context) if each not in _periods(save))
+
+
+def _never_due(script: Script, save: Call) -> Finding:
+    periods = _periods(save)
+    inputs = list(sources(*(each.test for each in periods)))
+    counter = next(each for each in inputs if each.op == "counter")
+    loop, values = counter.value.loop, _counter_values(script, counter)
+    options = [each.value for each in sources(*inputs, *filter(None, [counter.value.stop])) if each.op == "option"]
+    span = f"The loop at {loop.place.where} counts from {values[0]:,} to {values[-1]:,}" if values else ""
+    named = f" of {' and '.join(options)}"
+    same = save.place.scope.file.segment(save.place.node) if save.place.scope is loop.place.scope else "the same call"
     return finding(
         "nothing-saved",
         Severity.WARNING,
-        "With these settings no weights are ever saved",
+        f"With these settings{named * bool(options)} no weights are ever saved",
         [*(each.place for each in periods), save.place],
-        f"Save once more after the loop that ends at line {loop.place.node.end_lineno}, outside it:\n{statement}",
-        f"The loop at {loop.place.where} runs {span}"
-        + (f", unless {' or '.join(options)} is changed" if options else ""),
+        f"Save once more after the loop, below line {loop.place.node.end_lineno}:\n{same}",
+        *filter(None, [span]),
     )
 
 
@@ -86,10 +101,6 @@ def _saves(call: Call) -> bool:
         and "load" not in call.name
         and "latest" not in call.name
     )
-
-
-def _bounds(loop: Loop) -> list[Term]:
-    return [stop_of(loop)] if loop.counter else []
 
 
 def _values(script: Script, loop: Loop) -> range | None:
