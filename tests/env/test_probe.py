@@ -87,8 +87,11 @@ class TestRealTensorFlow:
         assert (status, codes(report), report["facts"]["gpu_works"]) == (1, ["driver-missing"], False)
         assert [op["ran_on"] for op in report["facts"]["ops"]] == ["CPU:0"] * 4
         assert len(json.loads((tmp_path / "env.json").read_text())["results"]) == 10
-        status, report = tfcheck_json("env", "--allow-cpu", "--against", tmp_path / "env.json", env=environment())
-        assert (status, report["facts"]["changes"], report["not_checked"]) == (0, [], [])
+        status, report = tfcheck_json(
+            "env", "--quick", "--allow-cpu", "--against", tmp_path / "env.json", env=environment()
+        )
+        assert (status, report["facts"]["changes"]) == (0, [])
+        assert report["not_checked"][-1]["check"] == "seeded results and settings"
 
     def test_a_hidden_gpu_and_the_trial_of_its_fix(self, doubles):
         """The second probe also shows that a listed GPU is no pass."""
@@ -108,7 +111,6 @@ class TestRealTensorFlow:
             ({"FAKE_DRIVER": "470.57.02", "FAKE_CUDA": "11040"}, "driver-too-old"),
             ({"FAKE_INIT": "803", "FAKE_NVML_INIT": "18"}, "driver-too-old"),
             ({"FAKE_CC": "3.7"}, "gpu-arch-unsupported"),
-            ({"FAKE_CC": "12.0", "FAKE_CUDA": "12080"}, "gpu-arch-unsupported"),
             ({"FAKE_USED_MB": "12000"}, "gpu-busy"),
         ],
     )

@@ -106,6 +106,11 @@ BROKEN = {
     ),
     "Kepler": (machine(capability=(3, 7)), "gpu-arch-unsupported", "tensorflow==2.14.*"),
     "RTX 50": (machine(capability=(12, 0), driver_cuda=(12, 8)), "gpu-arch-unsupported", "container"),
+    "RTX 50 that fails on a later release": (
+        machine(**FAILS, version="2.22.1", capability=(12, 0), driver_cuda=(12, 8)),
+        "gpu-arch-unsupported",
+        "container",
+    ),
     "forced PTX": (machine(variables={"CUDA_FORCE_PTX_JIT": "1"}), "gpu-arch-unsupported", "unset CUDA_FORCE_PTX_JIT"),
     "one card of two": (
         machine(cards=[Card("a", (5, 2), "GPU-a"), Card("b", (8, 6), "GPU-b")]),

@@ -51,6 +51,7 @@ BREAK = "if x.shape[0] != config['batch']: break"
 CASES = {
     "generator": ({"pipeline": f"{GENERATED}.shuffle(9, seed=1).batch(batch)"}, 3, False),
     "guarded": ({"pipeline": f"{GENERATED}.batch(batch).prefetch(2)", "guard": BREAK}, 2, False),
+    "negated": ({"pipeline": f"{GENERATED}.batch(batch)", "guard": "if not len(x) == 4: continue"}, 2, False),
     "dropped": ({"pipeline": f"{SLICED}.batch(batch, drop_remainder=True)"}, 2, False),
     "batched_by_the_caller": ({"pipeline": GENERATED, "after": "\nwhole = data\ndata = data.batch(5)"}, 2, False),
     "repeated": ({"pipeline": f"{SLICED}.repeat(2).batch(batch)"}, 5, False),

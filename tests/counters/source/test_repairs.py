@@ -48,6 +48,8 @@ LOOPS = [
         3,
         False,
     ),
+    ("", "for i in range(0, len(xs) - BATCH + 1, BATCH):\n    s, x = i // BATCH, xs[i:]", 2, False),
+    ("", "for s, x in enumerate(xs[i:] for i in range(0, len(xs), BATCH)):", 3, False),
     ("", "for s in range(len(xs) // BATCH):\n    x = xs[s:]", 2, False),
     ("", "s = -1\nfor x in zip(*[iter(xs)] * BATCH):\n    s += 1", 2, True),
     ("", "for s, x in enumerate(xs[i:i + BATCH] for i in (0, 4, 8)):\n    if len(x) < BATCH:\n        break", 2, True),
@@ -172,6 +174,18 @@ REPAIRED = {
         for e in range(b + 1):
             print(f"Epoch {e}/{a}")""",
         ["0/1", "1/1", "0/2", "1/2", "2/2"],
+    ),
+    "a while loop": (
+        """
+        a, b, e = 1, 2, 0
+        while e < a:
+            print(f"Epoch {e + 1}/{a}")
+            e += 1
+        e = 0
+        while e < b:
+            e += 1
+            print(f"Epoch {e}/{a}")""",
+        ["1/1", "1/2", "2/2"],
     ),
     "a range from 1": (
         """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tfcheck.counters.source.files import SourceFile, split_lines
@@ -56,7 +56,7 @@ def _placed(edit: Edit, keep_lines: bool) -> Edit:
     separator = "; " if indent.strip() or (keep_lines and _is_simple(statement)) else newline + indent
     if edit.span[0] != start:
         return edit._replace(text=separator + edit.text)
-    previous = next(_before(file.tree, statement), None) if keep_lines and separator != "; " else None
+    previous = file.previous_statement.get(statement) if keep_lines and separator != "; " else None
     if previous and _is_simple(previous):
         return _placed(insert_after(file, previous, edit.text), keep_lines)
     return edit._replace(text=edit.text + separator)
@@ -64,10 +64,3 @@ def _placed(edit: Edit, keep_lines: bool) -> Edit:
 
 def _is_simple(statement: ast.stmt) -> bool:
     return not hasattr(statement, "body") and not hasattr(statement, "cases")
-
-
-def _before(tree: ast.AST, statement: ast.stmt) -> Iterator[ast.stmt]:
-    for node in ast.walk(tree):
-        for body in (getattr(node, name, None) for name in ("body", "orelse", "finalbody")):
-            if isinstance(body, list) and statement in body[1:]:
-                yield body[body.index(statement) - 1]

@@ -49,7 +49,7 @@ class Expressions(ABC):
 
     def condition(self, node: ast.expr) -> Condition:
         condition = Condition(self.term(node), self.place(node))
-        self.trace.conditions.append(condition)
+        self.trace.conditions[self.scope, node] = condition
         return condition
 
     def on_Constant(self, node: ast.Constant) -> Term:
@@ -126,11 +126,8 @@ class Expressions(ABC):
         for each in (node.key, node.value) if isinstance(node, ast.DictComp) else (node.elt,):
             self.term(each)
         self.scope = outer
-        return (
-            Term("comprehension", *over, value=len(over) == 1)
-            if isinstance(node, ast.ListComp)
-            else Term("unknown", *over)
-        )
+        op = {ast.ListComp: "comprehension", ast.GeneratorExp: "lazy"}.get(type(node), "unknown")
+        return Term(op, *over, value=len(over) == 1)
 
     on_SetComp = on_DictComp = on_GeneratorExp = on_ListComp
 
@@ -146,6 +143,8 @@ class Expressions(ABC):
         right = self.term(node.right)
         if isinstance(node.op, ast.Add) and any(each.op == "text" or is_template(each) for each in (left, right)):
             return self.text(self.parts(left, node.left) + self.parts(right, node.right))
+        if isinstance(node.op, ast.FloorDiv) and left.op == "element" and left.value.stride is right:
+            return left.value.index
         return self.formula(node, node.op, left, right)
 
     def on_UnaryOp(self, node: ast.UnaryOp) -> Term:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import io
 import itertools
+import re
 import tokenize
 import warnings
 from functools import cached_property
@@ -46,6 +47,23 @@ class SourceFile:
     @cached_property
     def line_starts(self) -> list[int]:
         return [0, *itertools.accumulate(map(len, self.lines))]
+
+    @cached_property
+    def words(self) -> set[str]:
+        return set(re.findall(r"\w+", self.text))
+
+    @cached_property
+    def previous_statement(self) -> dict[ast.stmt, ast.stmt]:
+        """In the same block."""
+        blocks = (getattr(node, name, None) for node in ast.walk(self.tree) for name in ("body", "orelse", "finalbody"))
+        return {
+            later: earlier for block in blocks if isinstance(block, list) for earlier, later in zip(block, block[1:])
+        }
+
+    def fresh_name(self, wanted: str) -> str:
+        while wanted in self.words:
+            wanted += "_"
+        return wanted
 
     def span(self, node: ast.expr | ast.stmt | ast.keyword) -> tuple[int, int]:
         return self._offset(node.lineno, node.col_offset), self._offset(node.end_lineno or 1, node.end_col_offset or 0)

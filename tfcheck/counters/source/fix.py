@@ -28,8 +28,11 @@ MESSAGES = {
 def fix_script(script: str | os.PathLike[str], *, write: bool = False) -> Report:
     """Show the repairs of what is only display, and with `write` make them. Raises CannotCheck if it does not parse."""
     review = Review(Path(script))
-    texts, advice = review.texts(), review.advice()
+    texts = review.texts()
     originals = _write(texts) if write else {}
+    advice = (
+        Review(review.path) if originals else review
+    ).advice()  # with the line numbers of the files as they are now
     patch = "".join(diff(file, text) for file, text in texts.items())
     trace = review.script.trace
     report = Report(

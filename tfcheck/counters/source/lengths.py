@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import reduce
 from typing import NamedTuple
 
-from tfcheck.counters.source.terms import ONE, Term, derive, evaluate, literal, sources, whole_number
+from tfcheck.counters.source.terms import ONE, Term, derive, evaluate, literal, sources, whole_number, without_ones
 from tfcheck.counters.source.trace import Call, Loop, Trace
 
+RANGES = ("range", "trange", "xrange")
 KEEP_LENGTH = {"map", "shuffle", "prefetch", "cache", "with_options", "enumerate", "as_numpy_iterator"}
 CHANGE_LENGTH = {"filter", "flat_map", "interleave", "unbatch", "apply", "skip", "shard", "window", "concatenate"}
 DATASET_SOURCES = {"from_generator", "from_tensor_slices", "list_files", "TFRecordDataset"}
@@ -48,6 +49,9 @@ def unwrapped(term: Term) -> Term:
 
 
 def ceiling(count: Term, divisor: Term) -> Term:
+    base, added = without_ones(count)
+    if added == 1 and base.op == "-" and base.args[1] is divisor:  # range(0, n - batch + 1, batch)
+        return derive("//", base.args[0], divisor)
     return derive("//", derive("-", derive("+", count, divisor), ONE), divisor)
 
 
@@ -74,6 +78,8 @@ class Lengths:
         if term.op == "either":
             one, other = map(self.of, term.args)
             return one if one == other else Length(batch=one.batch if one.batch is other.batch else None)
+        if term.op == "lazy" and term.value:
+            return Length(self.of(term.args[0]).items)
         if term.op == "generator":
             return self._yielded(term)
         if term.op != "call":
@@ -87,7 +93,7 @@ class Lengths:
             return Length(inner.items, dataset=True, endless=inner.endless, generated=True)
         if call.name == "from_tensor_slices":
             return Length(self._slices(call.argument(0, "tensors")), dataset=True)
-        if call.name in ("range", "trange", "xrange") and first:
+        if call.name in RANGES and first:
             return Length(self._range(call.args), dataset=".data." in call.dotted_name)
         if call.dotted_name == "enumerate":
             return self.of(first)._replace(dataset=False)
@@ -169,6 +175,17 @@ class Lengths:
         from_numpy = call.dotted_name.startswith("numpy.") and not call.name.startswith("nd")
         named = call.dotted_name in SIZED or call.name in SIZED_NAMES or call.name in ("astype", "reshape")
         return from_numpy or named or _first_dimension(call) is not None
+
+    def as_long(self, term: Term) -> Term | None:
+        """`images` for `images / 255` or `sorted(images)`."""
+        inner = None
+        if term.op in ("/", "-"):
+            inner = term.args[0]
+        elif term.op == "call" and term.value.name == "astype":
+            inner = term.value.receiver
+        elif term.op == "call" and term.value.dotted_name in ("sorted", "list", "numpy.array", "numpy.asarray"):
+            inner = next(iter(term.value.args), None)
+        return inner if inner and self.is_sized(inner) else None
 
     def rows(self, term: Term) -> Term | None:
         """The size of its first axis, where the script states it. A network is taken to keep that of its input."""

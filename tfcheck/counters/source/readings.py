@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tfcheck.counters.source import syntax
 from tfcheck.counters.source.calls import PRINTERS
 from tfcheck.counters.source.lengths import Lengths
-from tfcheck.counters.source.terms import ZERO, Term, plus, sources, without_ones
+from tfcheck.counters.source.terms import Term, plus, sources, without_ones
 from tfcheck.counters.source.trace import Call, Counter, Display, Field, Loop, Place, Trace, loops_in
 
 BETWEEN = re.compile(r"[\s\])]*(/|of|out of)[\s\[(]*")
@@ -67,7 +67,7 @@ class Script:
             while over and over.op == "call" and over.value.name in ("tqdm", "enumerate") and over.value.args:
                 call = over.value
                 if call.name == "tqdm" and (total := call.keywords.get("total")):
-                    count = plus(Term("counter", value=Counter(loop, ZERO)), 1)
+                    count = plus(loop.index, 1)
                     place = call.place._replace(node=call.argument_node(2, "total"))
                     yield Reading(call, Field(count, call.place), Field(total, place))
                 over = call.args[0]
@@ -77,22 +77,30 @@ class Script:
         return [call for call in self.trace.calls if call.name in TRAINING_CALLS]
 
     @cached_property
-    def epoch_loops(self) -> list[Loop]:
-        """Loops over a range, around a loop that trains or prints its steps; or whose line calls them epochs."""
+    def epoch_loops(self) -> dict[Loop, Term]:
+        """Each with its count: loops over a range around one that trains or prints its steps, or labelled epochs."""
         found = {each.counter.loop for each in self.readings if each.counter and each.is_labelled_epoch}
         found.update(
             loop for each in self.readings if each.counter for loop in loops_in(each.counter.loop.context)[-1:]
         )
         for call in self.training_calls:
             found.update(loops_in(call.context)[: None if call.name.startswith("fit") else -1])
-        return [loop for loop in self.trace.loops if loop in found and loop.counter and not _counts_data(stop_of(loop))]
+        stops = {loop: loop.counter.value.stop for loop in self.trace.loops if loop in found and loop.counter}
+        return {loop: without_ones(stop)[0] for loop, stop in stops.items() if not _counts_data(stop)}
+
+    @cached_property
+    def epoch_loops_by_count(self) -> dict[Term, list[Loop]]:
+        found: dict[Term, list[Loop]] = {}
+        for loop, count in self.epoch_loops.items():
+            found.setdefault(count, []).append(loop)
+        return found
 
     @cached_property
     def epoch_counts(self) -> set[Term]:
         totals = [each.total.term for each in self.readings if each.is_labelled_epoch]
         fits = [call.keywords["epochs"] for call in self.training_calls if "epochs" in call.keywords]
         repeats = [each for call in self.trace.calls if call.name == "repeat" for each in call.inputs if each.op == "+"]
-        terms = [*(each for term in repeats for each in term.args), *map(stop_of, self.epoch_loops), *totals, *fits]
+        terms = [*(each for term in repeats for each in term.args), *self.epoch_loops.values(), *totals, *fits]
         return {without_ones(each)[0] for each in terms if not _counts_data(each)}
 
     def epoch_quotient(self, total: Term) -> Term | None:
@@ -109,9 +117,12 @@ class Script:
         return total if self.epoch_counts.intersection(numerator) and not _counts_data(total.args[0]) else None
 
     @cached_property
+    def printed_fields(self) -> list[Field]:
+        return [part for _, display in self.printed for part in display.parts if isinstance(part, Field)]
+
+    @cached_property
     def _shown_nodes(self) -> set[ast.AST]:
-        fields = [part for _, display in self.printed for part in display.parts if isinstance(part, Field)]
-        return {each.place.node for each in [*fields, *(reading.total for reading in self.readings)]}
+        return {each.place.node for each in [*self.printed_fields, *(reading.total for reading in self.readings)]}
 
     def is_only_shown(self, place: Place) -> bool:
         """Whether the variable at `place` is never read but to be printed."""
@@ -121,7 +132,7 @@ class Script:
             self._loads[owner.node] = syntax.loads(owner.node)
         # Another file may import it, or reach it as an attribute of this module.
         is_exported = owner is owner.module and any(
-            name in each.text for each in self.trace.files if each is not owner.file
+            name in each.words for each in self.trace.files if each is not owner.file
         )
         return not is_exported and self._shown_nodes.issuperset(self._loads[owner.node].get(name, ()))
 
@@ -131,13 +142,8 @@ class Script:
         argument = place.scope.arguments.get(getattr(place.node, "id", ""))
         if argument is None or not isinstance(argument.node, ast.expr) or isinstance(argument.node, ast.Call):
             return place
-        is_rebound = place.node.id in syntax.bound_names(ast.walk(place.scope.node))
-        return argument if not is_rebound and self.is_only_shown(place) else place
-
-
-def stop_of(loop: Loop) -> Term:
-    assert loop.counter
-    return loop.counter.value.stop
+        is_as_passed = self.trace.times_written((place.scope, place.node.id)) == 1
+        return argument if is_as_passed and self.is_only_shown(place) else place
 
 
 def _counts_data(term: Term) -> bool:

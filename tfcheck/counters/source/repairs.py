@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfcheck.counters.source import syntax, templates
-from tfcheck.counters.source.edits import Edit, insert_before, replace
+from tfcheck.counters.source import templates
+from tfcheck.counters.source.counting import Counting
+from tfcheck.counters.source.edits import Edit, replace
 from tfcheck.counters.source.readings import Reading, Script
-from tfcheck.counters.source.spelling import Speller, fresh_name
-from tfcheck.counters.source.terms import without_ones
-from tfcheck.counters.source.totals import WrongTotal, counts_from_zero, first_shown, tests_size, wrong_totals
-from tfcheck.counters.source.trace import Counter, Field, Loop, Place, loops_in
+from tfcheck.counters.source.spelling import Speller
+from tfcheck.counters.source.totals import WrongTotal, counts_from_zero, wrong_totals
+from tfcheck.counters.source.trace import Field, Place, loops_in
 
 
 class Repair(NamedTuple):
@@ -30,7 +29,7 @@ class Planner:
     def __init__(self, script: Script) -> None:
         self._script, self._trace = script, script.trace
         self._speller = Speller(script.trace, script.lengths)
-        self._counted: dict[ast.AST, list[ast.AST]] = {}  # the step loops that are counted, in each epoch loop
+        self._counting = Counting(script)
 
     def plan(self) -> list[Repair]:
         readings = self._script.readings
@@ -72,9 +71,12 @@ class Planner:
         if wrong.code == "step-total-wrong" and not loops_in(wrong.loop.context):
             return Repair(wrong)
         spelled = wrong.true_total and self._speller.spell(wrong.true_total, self._script.site(field), wrong.loop.over)
+        is_counted = not spelled and wrong.code == "step-total-wrong"
+        if is_counted:
+            spelled = self._counting.count(wrong.loop, wrong.reading)
         if spelled and (edit := self._rewrite(field, spelled[0])):
-            return Repair(wrong, (edit, *spelled[1]), spelled[0])
-        return (wrong.code == "step-total-wrong" and self._by_counting(wrong)) or Repair(wrong)
+            return Repair(wrong, (edit, *spelled[1]), spelled[0], is_counted)
+        return Repair(wrong)
 
     def _at_definitions(self, repairs: dict[int, Repair]) -> dict[int, Repair]:
         """A variable that is only printed is better repaired where it is set, so that no wrong formula stays behind."""
@@ -111,87 +113,6 @@ class Planner:
         if spelled is None or has_own_call:
             return None
         return Repair(repair.wrong, (replace(place.scope.file, place.node.value, spelled[0]), *spelled[1]), spelled[0])
-
-    def _by_counting(self, wrong: WrongTotal) -> Repair | None:
-        """Show "?" in the first epoch, and then the steps that the epoch before took."""
-        loop, reading = wrong.loop, wrong.reading
-        scope, file = loop.place.scope, loop.place.scope.file
-        epochs = next(reversed(loops_in(loop.context)), None)
-        # Inside a tf.function a variable cannot be a string first and a number later.
-        is_traced = "function" in syntax.decorators(scope.node)
-        if (
-            epochs is None
-            or epochs.place.scope is not scope
-            or self._script.site(reading.total).scope is not scope
-            or is_traced
-        ):
-            return None
-        place = self._after_guards(loop)
-        assert reading.counter
-        step = self._step_number(reading.counter, place, (first_shown(reading) or 0) - reading.offset)
-        siblings = self._counted.setdefault(epochs.place.node, [])
-        siblings += [loop.place.node] * (loop.place.node not in siblings)
-        suffix = f"_{number}" if (number := siblings.index(loop.place.node) + 1) > 1 else ""
-        total, seen = fresh_name(file, f"step_total{suffix}"), fresh_name(file, f"steps_seen{suffix}")
-        shown = [self._rewrite(reading.total, total), *self._accepting_text(reading)]
-        if step is None or None in shown or reading.line.name == "tqdm":
-            return None
-        name, added = step
-        edits = (
-            insert_before(file, epochs.place.node, f'{total} = {seen} = "?"'),
-            insert_before(file, place.node, f"{total} = {seen} if {name} == {1 - added} else {total}"),
-            insert_before(file, place.node, f"{seen} = {name}{f' + {added}' * bool(added)}"),
-        )
-        return Repair(wrong, (*edits, *filter(None, shown)), total, is_counted=True)
-
-    def _after_guards(self, loop: Loop) -> Place:
-        """The first statement of the body that runs only for a batch that is trained on."""
-        body = loop.place.node.body
-        work = [call.place.time for call in self._script.training_calls if loop in call.context]
-        work += [each.line.place.time for each in self._script.readings if loop in each.line.context]
-        guards = {
-            each.conditions[0].place.node
-            for each in loop.exits
-            if each.conditions and (isinstance(each.node, ast.Break) or tests_size(loop, each.conditions[0]))
-        }
-        index = 0
-        for position, (statement, time) in enumerate(zip(body[:-1], loop.times)):
-            if getattr(statement, "test", None) in guards and time <= min(work):
-                index = position + 1
-        first = Place(loop.place.scope, body[index], loop.times[min(index, len(loop.times) - 1)])
-        tests = [each for each in self._trace.conditions if each.place.node is getattr(first.node, "test", None)]
-        if isinstance(first.node, ast.If) and any(tests_size(loop, each) for each in tests):
-            return first._replace(node=first.node.body[0])  # all its work is under `if len(batch) == batch_size`
-        return first
-
-    def _step_number(self, counter: Counter, place: Place, first: int) -> tuple[str, int] | None:
-        """A variable, and what to add to it for the number of the step from 1."""
-        for name, term in self._trace.variables(place):
-            base, offset = without_ones(term)
-            if base.op == "counter" and base.value is counter and first + offset <= 1:
-                is_tensor = any(
-                    each.op == "call" and each.value.receiver and each.value.name == "enumerate"
-                    for each in [counter.loop.over]
-                    if each
-                )
-                return f"int({name})" if is_tensor else name, 1 - first - offset
-        return None
-
-    def _accepting_text(self, reading: Reading) -> Iterator[Edit | None]:
-        site = self._script.site(reading.total).node
-        for _, display in self._script.printed:
-            for part in display.parts:
-                if (
-                    isinstance(part, Field)
-                    and not templates.accepts_text(part)
-                    and self._script.site(part).node is site
-                ):
-                    placeholder = templates.locate(part)
-                    yield (
-                        Edit(part.template.scope.file, *templates.for_text(placeholder))
-                        if placeholder and part.template
-                        else None
-                    )
 
     def _shift(self, reading: Reading, total_is_replaced: bool) -> tuple[Edit, ...]:
         if not counts_from_zero(reading, total_is_replaced=total_is_replaced):

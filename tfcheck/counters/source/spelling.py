@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
+import itertools
 
-from tfcheck.counters.source import syntax
 from tfcheck.counters.source.edits import Edit, insert_after, insert_before
 from tfcheck.counters.source.expressions import OPERATORS
-from tfcheck.counters.source.files import SourceFile
 from tfcheck.counters.source.lengths import Lengths
-from tfcheck.counters.source.terms import Term, sources
+from tfcheck.counters.source.terms import Term, derive, sources
 from tfcheck.counters.source.trace import Place, Trace
 
 ARITHMETIC = {symbol: kind for kind, symbol in OPERATORS.items() if issubclass(kind, ast.operator)}
@@ -27,9 +26,10 @@ class Speller:
         return (ast.unparse(spelled[0]), spelled[1]) if spelled else None
 
     def name(self, term: Term, place: Place) -> ast.expr | None:
-        variables = (ast.Name(name) for name, value in self._trace.variables(place) if value is term)
-        paths = (node for node in self._trace.spellings.get(term, ()) if self._value(node, place) is term)
-        return next(variables, None) or next(paths, None)
+        candidates = itertools.chain(
+            map(ast.Name, self._trace.names.get(term, ())), self._trace.spellings.get(term, ())
+        )
+        return next((node for node in candidates if self._value(node, place) is term), None)
 
     def _value(self, path: ast.expr, place: Place) -> Term | None:
         if isinstance(path, ast.Name):
@@ -44,6 +44,8 @@ class Speller:
             return named, []
         if term.op == "len" and self._trace.resized.get(term.args[0], -1) >= place.time:
             return None  # the list is still being filled
+        if term.op == "len" and not self.name(term.args[0], place) and (inner := self._lengths.as_long(term.args[0])):
+            return self._expression(derive("len", inner), place, data)
         if term.op == "literal" and type(term.value) is int:
             return ast.Constant(term.value), []
         if term.op == "len" or term.op in ARITHMETIC or term.op in ("min", "max", "int"):
@@ -62,8 +64,8 @@ class Speller:
         attribute = "samples_per_batch" if term is self._lengths.of(data).batch else "sample_count"
         if term.op in ARITHMETIC and attribute == "sample_count":
             return None
-        stages = set(sources(data, through=None))
-        for returned, value in self._trace.returns:
+        stages = dict.fromkeys(sources(data, through=None))
+        for returned, value in [each for stage in stages for each in self._trace.returns.get(stage, ())]:
             is_tuple = isinstance(returned.node.value, ast.Tuple)
             for index, dataset in enumerate(value.args if is_tuple else [value]):
                 if dataset not in stages or not self._is_always_counted(returned, index if is_tuple else None):
@@ -77,7 +79,7 @@ class Speller:
 
     def _is_always_counted(self, returned: Place, index: int | None) -> bool:
         """The new line runs in every call of that function, so each must return a data set of known length."""
-        values = [value for place, value in self._trace.returns if place.node is returned.node]
+        values = self._trace.returned[returned.node]
         lengths = [self._lengths.of(each if index is None else each.args[index]) for each in values]
         return returned.scope.node not in self._trace.cut_short and all(each.dataset and each.items for each in lengths)
 
@@ -89,17 +91,10 @@ def _attach(returned: Place, index: int | None, assignment: str) -> list[Edit]:
         return [insert_before(file, statement, f"{dataset.id}.{assignment}")]
     if index is not None:
         return []
-    # `return pipeline` becomes `dataset = pipeline`, the assignment, and `return dataset`.
-    name, start = fresh_name(file, "dataset"), file.span(statement)[0]
+    # `return pipeline` becomes `batches = pipeline`, the assignment, and `return batches`.
+    name, start = file.fresh_name("batches"), file.span(statement)[0]
     return [
         Edit(file, (start, start + len("return")), f"{name} ="),
         insert_after(file, statement, f"{name}.{assignment}"),
         insert_after(file, statement, f"return {name}"),
     ]
-
-
-def fresh_name(file: SourceFile, wanted: str) -> str:
-    taken = syntax.names_in(file.tree) | {each.arg for each in ast.walk(file.tree) if isinstance(each, ast.arg)}
-    while wanted in taken:
-        wanted += "_"
-    return wanted

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from tfcheck.counters.source.edits import Edit
 from tfcheck.counters.source.terms import Term
 from tfcheck.counters.source.trace import Field, Place
 
@@ -67,14 +68,17 @@ def accepts_text(field: Field) -> bool:
     return re.fullmatch(r"(.?[<>^]|-)?([1-9]\d*)?[sr]?", field.spec) is not None
 
 
-def for_text(placeholder: Placeholder) -> tuple[tuple[int, int], str]:
-    """The span of its spec, and one of the same width for a number or "?"."""
-    digits = re.match(r"\D*0*(\d*)", placeholder.match["spec"].partition(".")[0])
-    width = digits[1] if digits else ""
-    start, end = placeholder.span("spec")
+def to_accept_text(field: Field) -> Edit | None:
+    """Gives its placeholder a spec of the same width that suits a number and "?" alike."""
+    placeholder = locate(field)
+    if placeholder is None or field.template is None:
+        return None
+    digits = re.search(r"[1-9]\d*", field.spec.partition(".")[0])
+    width = digits[0] if digits else ""
+    file, (start, end) = field.template.scope.file, placeholder.span("spec")
     if placeholder.match.re is PERCENT:
-        return (start, end), f"{width}s"
-    return ((start, end), f">{width}") if width else ((start - 1, end), "")
+        return Edit(file, (start, end), f"{width}s")
+    return Edit(file, (start, end), f">{width}") if width else Edit(file, (start - 1, end), "")
 
 
 def _placeholders(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:

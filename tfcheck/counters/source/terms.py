@@ -24,7 +24,7 @@ class Term:
     "literal" (a constant), "option" (the flags; args holds its default), "external" (a dotted name),
     "member" (an attribute or key of args[0]), "call" (a Call), "counter" (a Counter), "element" (a Loop),
     "text" (a Display), "function" (a Function), "generator" (its yields); or it is "sequence", "comprehension",
-    "slice", "bound", "object", "instance", "scope" or "unknown".
+    "lazy", "slice", "bound", "object", "instance", "scope" or "unknown".
     """
 
     __slots__ = ("args", "derived", "op", "value")

@@ -6,9 +6,11 @@ import ast
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfcheck.counters.source.readings import Reading, Script, stop_of
+from tfcheck.counters.source.readings import Reading, Script
 from tfcheck.counters.source.terms import ARITHMETIC, Term, evaluate, plus, sources, without_ones
-from tfcheck.counters.source.trace import Condition, Context, Exit, Loop, conditions_in
+from tfcheck.counters.source.trace import Condition, Context, Exit, Loop, conditions_in, loops_in
+
+OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 class WrongTotal(NamedTuple):
@@ -83,10 +85,14 @@ def _is_batch_guard(script: Script, loop: Loop, exit: Exit) -> bool:
 
 def _compares_batch(script: Script, loop: Loop, condition: Condition, operators: tuple[str, ...]) -> bool:
     test, batch = condition.test, script.lengths.of(loop.over).batch
-    if test.op not in (*operators, ">") or batch is None:
+    is_negated = test.op == "not"
+    test = test.args[0] if is_negated else test
+    if test.op not in OPPOSITE or batch is None:
         return False
-    rows, size = test.args if _batch_rows(loop, test.args[0]) else test.args[::-1]
-    op = test.op if rows is test.args[0] else {">": "<", "<": ">", ">=": "<="}.get(test.op, test.op)
+    op = OPPOSITE[test.op] if is_negated else test.op
+    rows, size = test.args
+    if not _batch_rows(loop, rows):
+        rows, size, op = size, rows, op.translate(str.maketrans("<>", "><"))
     is_batch = size is batch or (size.op == batch.op == "literal" and size.value == batch.value)
     return op in operators and is_batch and _batch_rows(loop, rows)
 
@@ -121,14 +127,13 @@ def _is_limited_by(loop: Loop, total: Term) -> bool:
 
 
 def _is_another_phases(script: Script, loop: Loop, total: Term) -> bool:
-    for other in script.epoch_loops:
-        is_apart = other is not loop and other not in loop.context and loop not in other.context
-        if is_apart and without_ones(stop_of(other))[0] is total:
+    count = script.epoch_loops[loop]
+    for other in script.epoch_loops_by_count.get(total, ()):
+        if other.counter and other is not loop and other not in loop.context and loop not in other.context:
             # `range(n_init)` and then `range(n_init, n_all)` number their epochs through.
-            assert other.counter
-            return without_ones(stop_of(loop))[0] not in sources(other.counter.value.first)
+            return count not in sources(other.counter.value.first)
     return False
 
 
 def _is_outer_epoch_count(script: Script, loop: Loop, total: Term) -> bool:
-    return any(each in loop.context and without_ones(stop_of(each))[0] is total for each in script.epoch_loops)
+    return any(script.epoch_loops.get(each) is total for each in loops_in(loop.context))

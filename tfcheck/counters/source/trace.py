@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ast
 import bisect
-from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar, Union
 
 from tfcheck.counters.source.files import SourceFile
-from tfcheck.counters.source.terms import Term, derive
+from tfcheck.counters.source.terms import ZERO, Term, derive
 
 Definition = Union[ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda]
 Made = TypeVar("Made", bound=Term)
@@ -64,7 +63,9 @@ class Loop:
         self.over = over  # None for `while`
         self.test: Term | None = None  # of `while`
         self.element = Term("element", value=self)
-        self.counter: Term | None = None  # of a loop over a range
+        self.counter: Term | None = None  # that decides when it ends
+        self.index = Term("counter", value=Counter(self, ZERO))
+        self.stride: Term | None = None  # of `range(0, n, stride)`
         self.exits: list[Exit] = []
         self.times: list[int] = []  # when each statement of its body began
 
@@ -84,8 +85,7 @@ class Counter(NamedTuple):
 
     loop: Loop
     first: Term
-    stop: Term | None = None  # known if the loop is over a range
-    by_hand: bool = False  # `step += 1`
+    stop: Term | None = None  # known if the loop is over a range, or runs while the counter is below something
 
 
 class Call(NamedTuple):
@@ -153,8 +153,9 @@ class Trace:
         self.unread: list[str] = []  # why a local module was not read
         self.loops: list[Loop] = []
         self.calls: list[Call] = []
-        self.conditions: list[Condition] = []
-        self.returns: list[tuple[Place, Term]] = []
+        self.conditions: dict[tuple[Scope, ast.expr | None], Condition] = {}
+        self.returns: dict[Term, list[tuple[Place, Term]]] = {}  # by the value, and by each member of a tuple
+        self.returned: dict[ast.Return, list[Term]] = {}
         self.assignments: list[tuple[Place, Context, Key, Term]] = []  # to attributes and keys
         self.formulas: dict[Term, Place] = {}  # where each was first computed
         self.spellings: dict[Term, list[ast.expr]] = {}  # such as config.TRAIN.batch_size
@@ -162,6 +163,7 @@ class Trace:
         self.cut_short: set[ast.AST] = set()  # functions with calls that were not followed
         self.members: dict[Term, dict[Any, None]] = {}
         self.born: dict[Term, int] = {}  # of scopes and objects
+        self.names: dict[Term, dict[str, None]] = {}  # of the variables that ever hold each
         self.end = 0  # when the script itself ends; later come the functions that it never calls
         self.written: list[Key] = []  # its length is the clock
         self._history: dict[Key, tuple[list[int], list[Term | None], list[Place | None]]] = {}
@@ -177,6 +179,8 @@ class Trace:
         terms.append(term)
         places.append(place)
         self.written.append(key)
+        if term and isinstance(key[0], Scope):
+            self.names.setdefault(term, {})[key[1]] = None
         self.members.setdefault(key[0], {})[key[1]] = None
 
     def read(self, key: Key, time: int | None = None) -> Term | None:
@@ -187,6 +191,9 @@ class Trace:
         times, terms, places = self._history.get(key, ((), (), ()))
         index = len(times) if time is None else bisect.bisect_left(times, time)
         return (terms[index - 1], places[index - 1]) if index else (None, None)
+
+    def times_written(self, key: Key) -> int:
+        return len(self._history[key][0])
 
     def member(self, owner: Term, name: Any, time: int | None = None) -> Term:
         """An attribute or a key: config objects answer to both."""
@@ -206,15 +213,6 @@ class Trace:
         classes = owner.args if owner.op == "instance" else owner.bases if isinstance(owner, Scope) else ()
         found = (self.read((each, name), time) or self.inherited(each, name, time) for each in classes)
         return next(filter(None, found), None)
-
-    def variables(self, place: Place) -> Iterator[tuple[str, Term]]:
-        """Those that can be read at `place`, the nearest and latest first."""
-        scope: Scope | None = place.scope
-        while scope:
-            for name in reversed(self.members.get(scope, {})):
-                if place.scope.owner_of(name) is scope and (term := self.read((scope, name), place.time)):
-                    yield name, term
-            scope = scope.parent
 
 
 def loops_in(context: Context) -> list[Loop]:

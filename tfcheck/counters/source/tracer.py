@@ -12,8 +12,8 @@ from pathlib import Path
 from tfcheck.counters.source import syntax
 from tfcheck.counters.source.calls import UNSEEN, Calls
 from tfcheck.counters.source.files import SourceFile, find_module
-from tfcheck.counters.source.lengths import unwrapped
-from tfcheck.counters.source.terms import ZERO, Term, derive, either, evaluate, literal
+from tfcheck.counters.source.lengths import RANGES, unwrapped
+from tfcheck.counters.source.terms import ZERO, Term, derive, either, evaluate, literal, plus
 from tfcheck.counters.source.trace import (
     Condition,
     Counter,
@@ -164,8 +164,11 @@ class Tracer(Calls):
 
     def do_Return(self, node: ast.Return) -> bool:
         place = self.place(node)
-        self.results.append(self.term(node.value) if node.value else Term("unknown"))
-        self.trace.returns.append((place, self.results[-1]))
+        value = self.term(node.value) if node.value else Term("unknown")
+        self.results.append(value)
+        self.trace.returned.setdefault(node, []).append(value)
+        for each in value.args if isinstance(node.value, ast.Tuple) else [value]:
+            self.trace.returns.setdefault(each, []).append((place, value))
         self._leave(node, [loop for loop in loops_in(self.context) if loop.place.scope is self.scope])
         return False
 
@@ -227,7 +230,10 @@ class Tracer(Calls):
 
     def do_While(self, node: ast.While) -> None:
         loop = self._enter(node, None)
-        loop.test = self.condition(node.test).test
+        loop.test = test = self.condition(node.test).test
+        if test.op in ("<", "<=") and test.args[0].op == "counter" and test.args[0].value.loop is loop:
+            loop.counter = test.args[0]
+            loop.counter.value = loop.counter.value._replace(stop=plus(test.args[1], test.op == "<="))
         self._repeat(loop, len(self.trace.written))
 
     def do_For(self, node: ast.For | ast.AsyncFor) -> None:
@@ -241,26 +247,19 @@ class Tracer(Calls):
     def _passed(self, loop: Loop, over: Term) -> Term:
         """What the loop's target gets."""
         over = unwrapped(over)
-        call = over.value if over.op == "call" else None
-        if call and call.name == "enumerate":
-            inner, first = (
-                (call.receiver, call.argument(0, "start"))
-                if call.receiver
-                else (call.argument(0, "iterable"), call.argument(1, "start"))
-            )
-            return Term(
-                "sequence",
-                Term("counter", value=Counter(loop, first or ZERO)),
-                self._passed(loop, inner or loop.element),
-            )
-        if (
-            call
-            and call.name in ("range", "trange", "xrange")
-            and len(call.args) in (1, 2)
-            and ".data." not in call.dotted_name
-        ):
-            loop.counter = Term("counter", value=Counter(loop, [ZERO, *call.args][-2], call.args[-1]))
-            return loop.counter
+        if over.op != "call":
+            return loop.element
+        call = over.value
+        if call.name == "enumerate":
+            inner = call.receiver or call.argument(0, "iterable") or loop.element
+            first = call.argument(0 if call.receiver else 1, "start") or ZERO
+            return Term("sequence", Term("counter", value=Counter(loop, first)), self._passed(loop, inner))
+        if call.name in RANGES and call.args and ".data." not in call.dotted_name:
+            if len(call.args) <= 2:
+                loop.counter = Term("counter", value=Counter(loop, [ZERO, *call.args][-2], call.args[-1]))
+                return loop.counter
+            if evaluate(call.args[0], defaults=False) == 0:
+                loop.stride = call.args[2]
         return loop.element
 
     def _enter(self, node: ast.For | ast.AsyncFor | ast.While, over: Term | None) -> Loop:
@@ -275,7 +274,7 @@ class Tracer(Calls):
                 by_hand = key[1] in counted and isinstance(key[0], Scope)
                 self.trace.write(
                     key,
-                    Term("counter", value=Counter(loop, before, by_hand=True)) if by_hand else Term("unknown", before),
+                    Term("counter", value=Counter(loop, before)) if by_hand else Term("unknown", before),
                 )
         return loop
 

@@ -14,13 +14,15 @@ from tfcheck.findings import Finding, Severity
 SAVES = re.compile(
     r"(?!.*(im(g|age|save)|fig|plot|txt|sample))(.*save.*|.*Checkpoint|BackupAndRestore|dump|export.*)", re.IGNORECASE
 )
-MOST_PASSES = 20_000  # for which a condition is tried
+MOST_PASSES = 5000  # for which a condition is tried
 
 
 def nothing_saved(script: Script) -> Finding | None:
-    training = [call for call in script.training_calls if can_run(script, call.context)]
     saves = [call for call in script.trace.calls if _saves(call)]
-    if not training or script.trace.unread or any(can_run(script, call.context) for call in saves):
+    if script.trace.unread or any(can_run(script, call.context) for call in saves):
+        return None
+    training = [call for call in script.training_calls if can_run(script, call.context)]
+    if not training:
         return None
     if not saves:
         return _no_save_at_all(script, training)
@@ -36,7 +38,7 @@ def _no_save_at_all(script: Script, training: list[Call]) -> Finding | None:
         call
         for call in training
         if call.place.time < trace.end
-        and ("epochs" in call.keywords or any(each in script.epoch_loops for each in call.context))
+        and ("epochs" in call.keywords or any(each in script.epoch_loops for each in loops_in(call.context)))
     ]
     # A save can hide from the walk, as a callback or behind getattr, but not from the text.
     if not for_epochs or any(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tfcheck.counters.source.advice.wording import finding, proposal
 from tfcheck.counters.source.calls import PRINTERS
@@ -11,10 +11,11 @@ from tfcheck.counters.source.lengths import Length, ceiling
 from tfcheck.counters.source.readings import Script
 from tfcheck.counters.source.spelling import Speller
 from tfcheck.counters.source.terms import ARITHMETIC, Term, sources, whole_number
-from tfcheck.counters.source.trace import Call, Place
+from tfcheck.counters.source.trace import Call, Place, conditions_in
 from tfcheck.findings import Finding, Severity
 from tfcheck.wording import counted
 
+REPORTS = {*PRINTERS, "tqdm", "Progbar", "time", "scalar", "add_scalar", "result", "flush", "join", "save_images"}
 # Where the data's size is not in the script, a formula is wrong if it is so at each of these.
 TRIAL_SIZES = (800, 3451, 100_003)
 
@@ -26,28 +27,26 @@ def wrong_total_feeds_training(script: Script) -> Finding | None:
         for call in trace.calls
         if (each := call.keywords.get("batch_size") or (call.name == "batch" and next(iter(call.args), None)))
     }
-    wrong = [
+    wrong = {
         term
         for term, place in trace.formulas.items()
         if script.epoch_quotient(term) is term and (term.args[1] in batches or _is_called_batch(place))
-    ]
+    }
+    through = ARITHMETIC | {"sequence"}
+    candidates = _uses(script) if wrong else ()
     uses = [
-        (term, place)
-        for place, inputs in _uses(script)
-        for term in wrong
-        if term in sources(*inputs, through=ARITHMETIC | {"sequence"})
+        (term, place) for place, inputs in candidates for term in sources(*inputs, through=through) if term in wrong
     ]
     if not uses:
         return None
     used = dict.fromkeys(term for term, _ in uses)
-    edits = [edit for term in used for edit in _over_images(script, term)]
     lead = "Divide the number of images by the batch size. It changes the training, so it is not applied"
     return finding(
         "step-total-wrong",
         Severity.ERROR,
         "The number of epochs, divided by the batch size, is used as the steps of an epoch in training",
         [*(trace.formulas[term] for term in used), *(place for _, place in uses[:6])],
-        proposal(f"{lead}:", edits),
+        proposal(f"{lead}:", _over_images(script, used)),
     )
 
 
@@ -57,41 +56,32 @@ def _is_called_batch(place: Place) -> bool:
 
 
 def _uses(script: Script) -> Iterator[tuple[Place, list[Term]]]:
-    for call in script.trace.calls:
-        if call.name not in (*PRINTERS, "tqdm", "Progbar"):
-            yield call.place, call.inputs
-    for condition in script.trace.conditions:
-        inside = (call for call in script.trace.calls if condition in call.context)
-        exits = (each for loop in script.trace.loops for each in loop.exits if condition in each.conditions)
-        if script.epoch_counts.isdisjoint(sources(condition.test)):
-            continue
-        # A test that only decides when to print changes nothing.
-        if (
-            any(call.name not in (*PRINTERS, "time") for call in inside)
-            or any(exits)
-            or any(loop.test is condition.test for loop in script.trace.loops)
-        ):
-            yield condition.place, [condition.test]
+    """Calls that do more than report, and the tests that decide whether they run, or when a loop ends."""
+    trace = script.trace
+    effects = [call for call in trace.calls if call.name not in REPORTS]
+    yield from ((call.place, call.inputs) for call in effects)
+    deciding = [each for call in effects for each in conditions_in(call.context)]
+    deciding += [each for loop in trace.loops for exit in loop.exits for each in exit.conditions]
+    yield from ((each.place, [each.test]) for each in dict.fromkeys(deciding))
+    yield from ((loop.place, [loop.test]) for loop in trace.loops if loop.test)
 
 
-def _over_images(script: Script, quotient: Term) -> list[Edit]:
-    """The division, with the number of images above the line."""
-    place, speller = script.trace.formulas[quotient], Speller(script.trace, script.lengths)
-    batched = (call for call in script.trace.calls if call.name == "batch" and quotient.args[1] in call.inputs)
-    for call in batched:
-        data = next(
-            (
-                each
-                for each in sources(*(loop.over for loop in script.trace.loops if loop.over), through=None)
-                if each.value is call
-            ),
-            None,
-        )
-        count = script.lengths.of(call.receiver).items
+def _over_images(script: Script, quotients: Iterable[Term]) -> Iterator[Edit]:
+    """Each division, with the number of images above the line."""
+    speller = Speller(script.trace, script.lengths)
+    inputs = [
+        *(loop.over for loop in script.trace.loops if loop.over),
+        *(each for call in script.training_calls for each in call.args),
+    ]
+    stages = (each for each in sources(*inputs, through=None) if each.op == "call" and each.value.name == "batch")
+    by_batch_size = {each.value.argument(0, "batch_size"): each for each in stages}
+    for quotient in quotients:
+        place, data = script.trace.formulas[quotient], by_batch_size.get(quotient.args[1])
+        count = script.lengths.of(data.value.receiver).items if data else None
         images = next((each for each in sources(count) if each.op == "len"), count) if count else None
-        if images and (spelled := speller.spell(images, place, data)):
-            return [replace(place.scope.file, place.node.left, spelled[0]), *spelled[1]]
-    return [replace(place.scope.file, place.node.left, "NUMBER_OF_IMAGES")]
+        text, more = (images and speller.spell(images, place, data)) or ("NUMBER_OF_IMAGES", [])
+        yield replace(place.scope.file, place.node.left, text)
+        yield from more
 
 
 def steps_beyond_the_data(script: Script) -> Finding | None:
