@@ -87,3 +87,16 @@ class Report:
         if self.count(Severity.ERROR):
             return 1
         return 0 if self.checked else 3
+
+    def __str__(self) -> str:
+        from tfcheck.render.terminal import render_plain
+
+        return render_plain(self)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        from tfcheck.render.html import render_fragment
+
+        return render_fragment(self)

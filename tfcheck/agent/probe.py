@@ -62,8 +62,9 @@ def _start(tf: Any, emit: Emit) -> list[str] | None:
 def try_device(tf: Any, device: str, expected: dict[Trial, Any], emit: Emit) -> dict[Trial, Any]:
     """Each trial's result, compared with `expected`; empty if one failed."""
     trials = dict(TRIALS)
-    # Keras 3 compiles `fit` with XLA on a GPU, where earlier releases never need it for this.
-    if expected and not str(getattr(tf.keras, "__version__", "2")).startswith("2"):
+    # Keras 3 compiles `fit` with XLA on a CUDA GPU. Keras 2 does not, and Metal cannot.
+    is_keras_3 = not str(getattr(tf.keras, "__version__", "2")).startswith("2")
+    if expected and is_keras_3 and tf.test.is_built_with_cuda():
         trials["XLA function"] = compiled
     results = {}
     for name, trial in trials.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 import click
@@ -38,13 +39,19 @@ def render_text(report: Report) -> str:
     return "\n\n".join(blocks)
 
 
+def render_plain(report: Report) -> str:
+    return click.unstyle(render_text(report))
+
+
 def render_finding(finding: Finding) -> str:
     place = f"{printable(finding.where)}: " if finding.where else ""
     severity = click.style(finding.severity.value, fg=COLOURS[finding.severity], bold=True)
     lines = [f"{place}{severity}: {click.style(printable(finding.message), bold=True)} [{finding.code}]"]
-    paths = list(finding.paths[:PATHS_SHOWN]) if not finding.where else []
-    if len(finding.paths) > PATHS_SHOWN:
-        paths.append(f"and {len(finding.paths) - len(paths):,} more (--json lists all)")
+    said = f"{finding.where}\n{finding.evidence}\n{finding.fix}"
+    unnamed = [path for path in finding.paths if os.path.basename(path) not in said]
+    paths = unnamed[:PATHS_SHOWN]
+    if len(unnamed) > PATHS_SHOWN:
+        paths.append(f"and {len(unnamed) - PATHS_SHOWN:,} more (the JSON form lists all)")
     for label, text in (("Seen:", finding.evidence), ("In:", "\n".join(paths)), ("Fix:", finding.fix)):
         # Lines are never wrapped, so that a command in a fix can be copied.
         if text:

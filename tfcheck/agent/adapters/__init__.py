@@ -1,0 +1,1 @@
+"""One module for each framework: `install(session, package)` hooks into it once the script has imported it."""

@@ -1,0 +1,117 @@
+"""Keras's own training loop, told to the counters as if it were the script's."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Callable
+
+from tfcheck.agent.frames import caller, name_in_script
+from tfcheck.agent.hooks import Args, Kwargs
+from tfcheck.agent.recovery.attempt import Step
+from tfcheck.agent.session import Session
+from tfcheck.agent.steps import Loop
+
+
+class _Fit:
+    def __init__(self, model: Any, data: Any) -> None:
+        self.model, self.data, self.where = model, data, caller()
+        self.epochs: Loop | None = None
+        self.batches: Loop | None = None
+        self.begun = False
+
+
+class Fits:
+    def __init__(self, session: Session, is_keras3: bool) -> None:
+        self._session, self._is_keras3 = session, is_keras3
+        self._fits: list[_Fit] = []
+        self._eager_steps: dict[int, Step] = {}
+        self._checked: set[int] = set()
+
+    def install(self, package: Any) -> None:
+        hooks = self._session.hooks
+        callbacks = sys.modules[package.callbacks.History.__module__]
+        lists = getattr(package.callbacks, "CallbackList", None) or callbacks.CallbackList
+        self._before(lists, "on_epoch_begin", self._epoch_begins)
+        self._before(lists, "on_epoch_end", self._epoch_ends)
+        self._before(lists, "on_train_batch_begin", self._batch_begins)
+        self._before(package.Model, "train_on_batch", self._trains)
+        for name in ("predict", "predict_on_batch", "test_on_batch"):
+            self._before(package.Model, name, lambda *_: self._session.steps.work_begins())
+        hooks.wrap(package.Model, "fit", self._fit)
+        if hasattr(package.Model, "train_step"):
+            hooks.wrap(package.Model, "train_step", self._train_step)
+
+    def _before(self, owner: Any, name: str, observe: Callable[..., None]) -> None:
+        def around(original: Any, args: Args, kwargs: Kwargs) -> Any:
+            self._session.guard("fit", observe, *args, *kwargs.values())
+            return original(*args, **kwargs)
+
+        self._session.hooks.wrap(owner, name, around)
+
+    def _fit(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
+        fit = _Fit(args[0], args[1] if len(args) > 1 else kwargs.get("x"))
+        self._fits.append(fit)
+        try:
+            history = original(*args, **kwargs)
+            if fit.epochs:
+                self._session.guard("fit", self._session.steps.exhausted, fit.epochs)
+            return history
+        finally:
+            self._fits.remove(fit)
+            for loop in filter(None, (fit.batches, fit.epochs)):
+                self._session.guard("fit", self._session.steps.leave, loop)
+
+    def _train_step(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
+        """Under `run_eagerly`, Keras's own step is an eager one that no rewriting has reached."""
+        if not self._session.can_begin():
+            return original(*args, **kwargs)
+        step = self._eager_steps.get(id(args[0])) or self._eager_steps.setdefault(id(args[0]), Step(caller()))
+        return self._session.replayable_call(step, original, args, kwargs)
+
+    def _epoch_begins(self, callbacks: Any, epoch: int, *_: Any) -> None:
+        if not self._fits:
+            return
+        fit, steps = self._fits[-1], self._session.steps
+        params = getattr(callbacks, "params", None) or {}
+        if not fit.begun:
+            fit.begun = True
+            self._check_trainable(fit.model)
+            epochs = range(epoch, params.get("epochs") or epoch + 1)
+            # One epoch at a time, from a loop of the script's, is that loop's epoch.
+            if len(epochs) > 1 or not steps.within_loop():
+                fit.epochs = Loop(f"{fit.where} epochs", epochs)
+                steps.enter(fit.epochs)
+        if fit.epochs:
+            steps.turn(fit.epochs)
+        fit.batches = loop = Loop(fit.where, fit.data)
+        together = getattr(fit.model, "steps_per_execution", None)
+        loop.steps_per_turn = int(
+            together if isinstance(together, int) else 1 if together is None else together.numpy()
+        )
+        loop.most_steps = params.get("steps") or loop.most_steps
+        steps.enter(loop)
+
+    def _batch_begins(self, *_: Any) -> None:
+        if self._fits and self._fits[-1].batches:
+            self._session.steps.turn(self._fits[-1].batches)
+
+    def _epoch_ends(self, callbacks: Any, epoch: int, logs: Any = None) -> None:
+        session = self._session
+        if self._fits and self._fits[-1].batches:
+            session.steps.leave(self._fits[-1].batches)
+        values = {name: float(value) for name, value in (logs or {}).items() if getattr(value, "shape", ()) == ()
+                  and hasattr(value, "__float__")}  # fmt: skip
+        session.emit("values", step=session.steps.total, values=values, source="keras")
+
+    def _trains(self, model: Any, *_: Any) -> None:
+        self._session.steps.work_begins()
+        self._check_trainable(model)
+
+    def _check_trainable(self, model: Any) -> None:
+        """Keras 2 remembers what was trainable at `compile`. Keras 3 looks when it traces, and then trains nothing."""
+        if self._is_keras3 and id(model) not in self._checked:
+            self._checked.add(id(model))
+            if model.weights and not model.trainable_weights and model.train_function is None:
+                evidence = f"it has {len(model.weights)} weights, and none was trainable when Keras was to train it"
+                name = name_in_script(model) or model.name
+                self._session.emit("frozen", network=name, reason="not-trainable", evidence=evidence, where=caller())

@@ -1,0 +1,98 @@
+"""The hook on an optimizer's update, which every generation of optimizers shares."""
+
+from __future__ import annotations
+
+import threading
+import types
+from typing import Any
+
+from tfcheck.agent.frames import caller
+from tfcheck.agent.hooks import Args, Kwargs
+from tfcheck.agent.internals import tracing
+from tfcheck.agent.recovery.attempt import Step
+from tfcheck.agent.recovery.journal import Journal
+from tfcheck.agent.session import Session
+
+_updating = threading.local()
+
+
+def watch_updates(session: Session, base: type, name: str) -> None:
+    """Hook `name` wherever it is defined: loss scaling overrides it, and calls its inner optimizer's."""
+
+    def around(original: Any, args: Args, kwargs: Kwargs) -> Any:
+        if getattr(_updating, "now", False):
+            return original(*args, **kwargs)
+        if name == "apply_gradients":
+            # The pairs may be a one-shot zip.
+            args = (args[0], *map(list, args[1:2]), *args[2:])
+            kwargs = {key: list(value) if key == "grads_and_vars" else value for key, value in kwargs.items()}
+        session.guard("optimizers", _report, session, name, args, kwargs)
+        attempt = session.current_attempt() if not tracing() else None
+        if attempt is not None and not attempt.begins_update():
+            return None
+        building = attempt is not None and attempt.journal is not None and not _is_built(args[0])
+        if attempt is not None:
+            attempt.optimizer_depth = 1
+        unbuilt = session.guard("undo", _keep_unbuilt, session, args[0]) if building else None
+        _updating.now = True
+        try:
+            result = original(*args, **kwargs)
+        except Exception:
+            if unbuilt is not None:
+                unbuilt.restore_attributes()
+            raise
+        finally:
+            _updating.now = False
+        if attempt is not None:
+            attempt.optimizer_depth = 0
+        return result
+
+    for kind in _with_subclasses(base):
+        if name in vars(kind):
+            session.hooks.wrap(kind, name, around)
+
+
+def watch_minimize(session: Session, base: type) -> None:
+    """`minimize` with a function for its loss holds a whole eager step."""
+    steps: dict[str | None, Step] = {}
+
+    def around(original: Any, args: Args, kwargs: Kwargs) -> Any:
+        loss = args[1] if len(args) > 1 else kwargs.get("loss")
+        if not callable(loss) or not session.can_begin():
+            return original(*args, **kwargs)
+        where = caller()
+        return session.replayable_call(steps.setdefault(where, Step(where)), original, args, kwargs)
+
+    if hasattr(base, "minimize"):
+        session.hooks.wrap(base, "minimize", around)
+
+
+def _report(session: Session, name: str, args: Args, kwargs: Kwargs) -> None:
+    given = [*args[1:], *(kwargs[key] for key in ("grads_and_vars", "grads", "trainable_variables") if key in kwargs)]
+    if name == "apply_gradients":
+        gradients, variables = [pair[0] for pair in given[0]], [pair[1] for pair in given[0]]
+    else:
+        gradients, variables = given[0], given[1] if len(given) > 1 else None
+        variables = getattr(args[0], "_trainable_variables", ()) if variables is None else variables
+    if isinstance(variables, (list, tuple)) and variables:
+        session.updates_weights(args[0], gradients, variables)
+
+
+def _is_built(optimizer: Any) -> bool:
+    """The legacy optimizers make what is missing at each update, and so count as built."""
+    attributes = vars(optimizer)
+    return attributes.get("built", attributes.get("_built", not hasattr(optimizer, "build")))
+
+
+def _keep_unbuilt(session: Session, optimizer: Any) -> Any:
+    """An optimizer that runs out of memory while it makes its slots takes itself for built, with half of them."""
+    journal = Journal(session.guard)
+    journal.keep_attributes((optimizer, name) for name in {*vars(optimizer), "_built"})
+    # Keras 3 also lists its variables by id, and a new slot may get the id of one that is gone.
+    tracked = getattr(vars(optimizer).get("_tracker"), "stored_ids", {})
+    journal.keep_attributes((types.SimpleNamespace(ids=ids), "ids") for ids in tracked.values())
+    return journal
+
+
+def _with_subclasses(base: type) -> list[type]:
+    return list(dict.fromkeys([base, *(each for child in base.__subclasses__() for each in _with_subclasses(child))]))

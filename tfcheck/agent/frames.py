@@ -1,0 +1,75 @@
+"""Telling the user's code from libraries and from ours, in files, stacks and tracebacks."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+from types import FrameType, TracebackType
+from typing import Any, Iterator
+
+OURS = os.path.dirname(os.path.abspath(__file__)) + os.sep
+STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+
+
+@functools.lru_cache(maxsize=None)
+def is_users(path: str) -> bool:
+    installed = "site-packages" in path or "dist-packages" in path or "__autograph_generated" in path
+    return not installed and not path.startswith((OURS, STANDARD_LIBRARY, "<frozen", "<string"))
+
+
+def user_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if is_users(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+def place(path: str, line: int) -> str:
+    here = os.getcwd() + os.sep
+    return f"{path[len(here) :] if path.startswith(here) else path}:{line}"
+
+
+def caller() -> str | None:
+    """The innermost line of the user's that is running."""
+    return next((place(frame.f_code.co_filename, frame.f_lineno) for frame in user_frames()), None)
+
+
+def local_values(frame: FrameType) -> dict[str, Any]:
+    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        return frame.f_locals
+    if sys.version_info >= (3, 13):
+        return dict(frame.f_locals)
+    # Before 3.13, `f_locals` fills the very dictionary that `locals()` returns, which would keep old tensors alive.
+    if any(name in frame.f_code.co_names for name in ("locals", "vars", "exec")):
+        return {}
+    snapshot = frame.f_locals
+    values = dict(snapshot)
+    snapshot.clear()
+    return values
+
+
+def name_in_script(target: Any) -> str | None:
+    """What the running script calls `target`, such as "G" or "self.generator"."""
+    for frame in user_frames():
+        scope = {**frame.f_globals, **local_values(frame)}
+        for name, value in scope.items():
+            if value is target and name != "self":
+                return name
+        for name, value in list(getattr(scope.get("self"), "__dict__", {}).items()):
+            if value is target:
+                return f"self.{name}"
+    return None
+
+
+def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
+    entries = []
+    while traceback is not None:
+        if not traceback.tb_frame.f_code.co_filename.startswith(OURS):
+            entries.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(entries):
+        entry.tb_next, traceback = traceback, entry
+    return traceback

@@ -1,0 +1,203 @@
+"""Sampling the weights now and then: do they move, and are they finite? The device is never made to wait each step."""
+
+from __future__ import annotations
+
+import collections
+import weakref
+import zlib
+from typing import Any, Iterable
+
+from tfcheck.agent.frames import caller
+from tfcheck.agent.hooks import Emit
+from tfcheck.agent.internals import byte_count, is_eager, local_variable, np, private, tf
+from tfcheck.agent.steps import Steps
+from tfcheck.agent.trained import Group, Trained
+
+PERIOD_STEPS = 40
+SOON_STEPS = 6  # after the start, a save or a suspicion
+# Updates that must change nothing before weights are called frozen. Loss scaling skips up to 24 while it settles.
+STILL_UPDATES, STILL_UPDATES_WITH_LOSS_SCALING = 10, 40
+
+
+class _Watch:
+    """One small variable stands for its group. Only if it rests are all the others read."""
+
+    def __init__(self, group: Group) -> None:
+        variables = group.variables
+        self.sentinel = min(range(len(variables)), key=lambda index: byte_count(variables[index]))
+        self.last: bytes | None = None
+        self.checksums: list[int] | None = None
+        self.updates_then = 0
+        self.moved_at: int | None = None
+        self.finite_at = 0
+        self.frozen = False
+
+
+class Health:
+    def __init__(self, emit: Emit, steps: Steps, trained: Trained) -> None:
+        self._emit, self._steps, self._trained = emit, steps, trained
+        self._watches: weakref.WeakKeyDictionary[Group, _Watch] = weakref.WeakKeyDictionary()
+        self._losses: collections.deque[tuple[int, Any]] = collections.deque(maxlen=4 * PERIOD_STEPS)
+        self._due = 1
+        self._saves: collections.deque[tuple[int, str]] = collections.deque(maxlen=8)
+        self._reported_non_finite = False
+        self._psnr: list[tuple[int, Any]] = []
+        self._psnr_sites: set[str | None] = set()
+
+    def saw_loss(self, loss: Any) -> None:
+        """Scalars are kept unread, to tell afterwards which step went bad first."""
+        if is_eager(loss) and not loss._shape_tuple():
+            self._losses.append((self._steps.number, loss))
+
+    def graph_trained(self, groups: Iterable[Group], outputs: Any) -> None:
+        for group in groups:
+            group.applied += 1
+            self._trained.hold(group)
+        parts = (
+            outputs.values()
+            if isinstance(outputs, dict)
+            else outputs
+            if isinstance(outputs, (tuple, list))
+            else [outputs]
+        )
+        for output in list(parts)[:2]:
+            self.saw_loss(output)
+
+    def first_batch(self, tensors: Iterable[Any]) -> None:
+        images = [each for each in tensors if is_eager(each) and len(each._shape_tuple()) == 4]
+        if len(images) == 2 and images[0].shape[1] != images[1].shape[1]:
+            low, high = (each.numpy() for each in sorted(images, key=lambda each: each.shape[1]))
+            self._emit("batch", lr=[float(low.min()), float(low.max())], hr=[float(high.min()), float(high.max())])
+
+    def saw_psnr(self, result: Any, images: list[Any], max_val: Any) -> None:
+        if len(self._psnr) < 1000:
+            self._psnr.append((self._steps.total, result))
+        where = caller()
+        if where not in self._psnr_sites:
+            self._psnr_sites.add(where)
+            # Integer images are scaled by their type, whatever `max_val` says.
+            pixels = [each for each in map(np.asarray, images) if each.dtype.kind == "f" and each.size]
+            if len(pixels) == 2:
+                # An untrained network's output can be anything, so the image with the wider range is the reference.
+                reference = max(pixels, key=lambda each: each.max()) if max_val > 2 else min(pixels, key=np.max)
+                peak, low = float(reference.max()), float(reference.min())
+                self._emit("psnr-call", max_val=float(max_val), peak=peak, low=low, where=where)
+
+    def stepped(self) -> None:
+        if self._steps.total >= self._due:
+            self.sample()
+
+    def saved(self, path: str) -> None:
+        self._saves.append((self._steps.total, path))
+        self.sample()
+        self._due = self._steps.total + SOON_STEPS
+
+    def sample(self) -> None:
+        step = self._steps.total
+        self._due = step + PERIOD_STEPS
+        for group in [] if self._trained.unreadable else list(self._trained.held):
+            if group.applied and group.variables:
+                self._sample(group, step)
+        by_step = collections.defaultdict(list)
+        for at, result in self._psnr:
+            by_step[at] += [value for value in result.numpy().ravel().tolist() if np.isfinite(value)]
+        self._psnr = [each for each in self._psnr if each[0] == step and self._steps.in_step]
+        for at, values in by_step.items():
+            if values and not (at == step and self._steps.in_step):
+                self._emit("values", step=at, values={"psnr": sum(values) / len(values)}, source="tf.image.psnr")
+
+    def non_finite(self, among: set[int] | None = None, every_weight: bool = True) -> dict[str, Any] | None:
+        """The first trained network, of those with weights `among` these, that holds a NaN or an infinity."""
+        for group in [] if self._trained.unreadable else list(self._trained.held):
+            variables = [each for each in group.variables if among is None or id(each) in among]
+            variables = variables if every_weight else sorted(variables, key=byte_count)[:2]
+            if not all(np.isfinite(read(each)).all() for each in variables):
+                return self._describe_non_finite(group)
+        return None
+
+    def _sample(self, group: Group, step: int) -> None:
+        watch = self._watches.get(group) or self._watches.setdefault(group, _Watch(group))
+        variables = group.variables
+        value = read(variables[watch.sentinel])
+        if not np.isfinite(value).all():
+            if not self._reported_non_finite:
+                self._reported_non_finite = True
+                self._emit("non-finite", **self._describe_non_finite(group))
+            return
+        last, watch.last, watch.finite_at = watch.last, value.tobytes(), step
+        if last is None:
+            self._due = min(self._due, step + SOON_STEPS)
+        elif last != watch.last:
+            self._moved(group, watch, step)
+        elif not watch.frozen:
+            self._look_closer(group, watch, step)
+
+    def _look_closer(self, group: Group, watch: _Watch, step: int) -> None:
+        updates, optimizer = _updates(group), group.optimizer()
+        enough = STILL_UPDATES_WITH_LOSS_SCALING if "LossScale" in type(optimizer).__name__ else STILL_UPDATES
+        if watch.checksums is not None and updates - watch.updates_then < enough:
+            # A network that rests by turns is not being updated, and is no suspect.
+            self._due = min(self._due, step + SOON_STEPS) if updates > watch.updates_then else self._due
+            return
+        before, watch.updates_then = watch.checksums, updates
+        watch.checksums = [zlib.crc32(read(each).tobytes()) for each in group.variables]
+        if before is None:
+            self._due = min(self._due, step + enough)
+        elif before != watch.checksums:
+            watch.sentinel = next(at for at, pair in enumerate(zip(before, watch.checksums)) if len(set(pair)) == 2)
+            watch.last = read(group.variables[watch.sentinel]).tobytes()
+            self._moved(group, watch, step)
+        else:
+            watch.frozen = True
+            reason = "no-gradients" if not group.has_gradients else "zero-rate" if _rate(optimizer) == 0 else None
+            saves = [path for at, path in self._saves if at == watch.moved_at]
+            self._emit(
+                "frozen",
+                network=group.name,
+                step=watch.moved_at,
+                reason=reason,
+                just_before=f"the save to {saves[-1]}" if saves else None,
+                evidence=f"none of its {len(before)} weights changed in {enough} updates or more, up to step {step}",
+            )
+
+    def _moved(self, group: Group, watch: _Watch, step: int) -> None:
+        if watch.frozen:
+            self._emit("thawed", network=group.name)
+        watch.moved_at, watch.checksums, watch.frozen = step, None, False
+
+    def _describe_non_finite(self, group: Group) -> dict[str, Any]:
+        step, watch = self._steps.total, self._watches.get(group)
+        since = watch.finite_at if watch else 0
+        bad = (
+            at for at, loss in self._losses if at > since and loss.dtype.is_floating and not np.isfinite(loss.numpy())
+        )
+        first = next(bad, None)
+        evidence = f"its weights were finite at step {since} and are not at step {step}" if since else None
+        evidence = f"the loss of step {first} is the first that is not finite" if first else evidence
+        return {"network": group.name, "step": first or step, "evidence": evidence}
+
+
+def read(variable: Any) -> Any:
+    with tf.init_scope(), private.record.stop_recording():
+        variable = local_variable(variable)
+        return np.asarray(private.resource_ops.read_variable_op(variable.handle, variable.dtype).numpy())
+
+
+def _updates(group: Group) -> int:
+    """The optimizer's own count knows when a graph skips an update. It may be shared, so ours bounds it."""
+    counter = getattr(group.optimizer(), "iterations", None)
+    return (
+        min(int(counter.numpy() if is_eager(counter) else read(counter)), group.applied)
+        if counter is not None
+        else group.applied
+    )
+
+
+def _rate(optimizer: Any) -> float | None:
+    rate = getattr(optimizer, "learning_rate", None)
+    rate = rate(optimizer.iterations) if callable(rate) and hasattr(rate, "get_config") else rate
+    return (
+        float(np.asarray(rate.numpy() if hasattr(rate, "numpy") else rate))
+        if rate is not None and not callable(rate)
+        else None
+    )

@@ -1,0 +1,104 @@
+"""TensorFlow's private interfaces, under one name each from 2.0 to the newest. Nothing else imports them."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any
+
+MODULES = {
+    "autograph": ("autograph.impl.api",),
+    "autograph_context": ("autograph.core.ag_ctx",),
+    "backprop": ("eager.backprop",),
+    "concrete": ("eager.polymorphic_function.concrete_function", "eager.polymorphic_function.monomorphic_function",
+                 "eager.function"),
+    "context": ("eager.context",),
+    "core": ("eager.core",),
+    "dataset_ops": ("ops.gen_dataset_ops",),
+    "distribute": ("distribute.distribute_lib",),
+    "execute": ("eager.execute",),
+    "func_graph": ("framework.func_graph",),
+    "function": ("eager.def_function",),
+    "native": ("pywrap_tfe", "pywrap_tensorflow"),
+    "ops": ("framework.ops",),
+    "record": ("eager.record", "eager.tape"),
+    "resource_ops": ("ops.gen_resource_variable_ops",),
+    "summaries": ("ops.summary_ops_v2",),
+    "variables": ("ops.resource_variable_ops",),
+}  # fmt: skip
+
+
+class _Internals:
+    def __getattr__(self, name: str) -> Any:
+        for candidate in MODULES.get(name, ()):
+            try:
+                module = importlib.import_module(f"tensorflow.python.{candidate}")
+            except ImportError:
+                continue
+            setattr(self, name, module)
+            return module
+        raise AttributeError(f"this TensorFlow has no {name}")
+
+
+class _Imported:
+    """A module that the script has imported by the time that it is used."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(sys.modules[self._name], name)
+        setattr(self, name, value)
+        return value
+
+
+private: Any = _Internals()
+tf: Any = _Imported("tensorflow")
+np: Any = _Imported("numpy")
+
+
+def is_tensor(value: Any) -> bool:
+    return isinstance(value, tf.Tensor)
+
+
+def is_eager(value: Any) -> bool:
+    return isinstance(value, private.ops.EagerTensor)
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, (tf.Tensor, np.ndarray))
+
+
+def tracing() -> bool:
+    return not tf.executing_eagerly()
+
+
+def in_function() -> bool:
+    """A TF1 script is always `tracing`, but not in a function."""
+    return tf.compat.v1.get_default_graph().building_function
+
+
+def taping() -> bool:
+    return private.record.could_possibly_record()
+
+
+def is_taped(tensors: list[Any]) -> bool:
+    record = private.record
+    return (getattr(record, "should_record_backprop", None) or record.should_record)(tensors)
+
+
+def local_variable(variable: Any) -> Any:
+    """The plain variable behind a Keras or mirrored one. Reading a mirrored one could wait for other workers."""
+    variable = variable if isinstance(variable, tf.Variable) or not hasattr(variable, "path") else variable.value
+    return getattr(variable, "_primary", variable)
+
+
+def byte_count(tensor: Any, unknown_side: int = 16) -> int:
+    dtype = tf.as_dtype(tensor.dtype)
+    if not dtype.is_numpy_compatible or dtype == tf.string:
+        return 0
+    count = dtype.size
+    shape = tensor.shape
+    for side in shape if isinstance(shape, tuple) else shape.as_list() if shape.ndims is not None else [None] * 4:
+        count *= unknown_side if side is None else side
+    return count

@@ -1,0 +1,314 @@
+"""One run of a step: what is kept in case it fails, and the climb down the ladder when it does."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import re
+import threading
+import time
+import traceback
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Callable, Iterable
+
+from tfcheck.agent.frames import caller, is_users, place
+from tfcheck.agent.hooks import Hooks
+from tfcheck.agent.internals import is_eager
+from tfcheck.agent.oom_messages import means_out_of_memory, read_oom
+from tfcheck.agent.recovery.journal import Journal
+from tfcheck.agent.recovery.lean import LeanTapes
+from tfcheck.agent.recovery.memory import usage
+from tfcheck.agent.recovery.plan import Plan
+from tfcheck.agent.recovery.python_state import PythonState
+from tfcheck.agent.tap import is_replica_thread
+
+if TYPE_CHECKING:
+    from tfcheck.agent.session import Session
+
+# The second run still allocates anew, beside the first's slots and leftovers.
+FIRST_RUNS = 3
+SNAPSHOT_ALLOWANCE_SECONDS = 0.02
+SNAPSHOT_SHARE, RECOVERED_SNAPSHOT_SHARE = 0.003, 0.05  # of a step's time
+MOST_REPLAYS = 3
+_STYLE = re.compile(r"\x1b\[\d*m| name: *$")  # Keras 3 sets messages in bold
+_INPUT = re.compile(r"(?:Op:|node )\S*IteratorGetNext")
+Roots = Callable[[], "tuple[Iterable[Any], Iterable[str]]"]
+
+
+class Step:
+    """A piece of the script that can be run again: statements around a tape, a tf.function, or a network's call."""
+
+    def __init__(self, where: str | None = None) -> None:
+        self.where = where
+        self.plan: Plan | None = None
+        self.runs = self.largest = 0
+        self.snapshot_seconds = self.seconds = 0.0
+        self.changes_before_update = False
+        self.traces = 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Step, (self.where,)
+
+    def deserves_snapshot(self, size: int) -> bool:
+        """Failures come on the first runs and on larger inputs. Elsewhere a snapshot is taken only if it is cheap."""
+        if self.runs < FIRST_RUNS or size > self.largest:
+            return True
+        share = RECOVERED_SNAPSHOT_SHARE if self.plan else SNAPSHOT_SHARE
+        return self.snapshot_seconds <= max(share * self.seconds, SNAPSHOT_ALLOWANCE_SECONDS / self.runs)
+
+
+class Attempt:
+    def __init__(self, session: Session, step: Step, roots: Roots) -> None:
+        self.session, self.step, self._roots = session, step, roots
+        self.thread = threading.get_ident()
+        self.journal: Journal | None = None
+        self.lean: LeanTapes | None = None
+        self.python: PythonState | None = None
+        self.trains = self.updated = self.recomputable = self.destroyed = self.in_piece = False
+        self.shape: list[int] = []  # of the largest input
+        self.batch: int | None = None
+        self.doubts: dict[str, None] = {}  # why a replay may not be exact
+        self.unwinds: dict[str, None] = {}  # the same, for what a failure would leave behind
+        self.updates = self.landed = self.failures = 0
+        self.optimizer_depth = self.network_depth = 0
+        self.graph: Any = None  # the traits of the graph that last ran
+        self.drawn: list[tuple[Any, list[Any]]] = []
+        self.draws = 0
+        self.graph_batches: dict[int, Any] = {}
+        self._size = self._largest_input = 0
+        self._hooks = Hooks()
+        self._tapped = self._started = self._in_draw = self._replay_due = False
+        self._failure: dict[str, Any] = {}
+        self._first_failure: dict[str, Any] = {}
+        self._began = perf_counter()
+        self._snapshot_seconds = 0.0
+
+    def is_ours(self) -> bool:
+        return threading.get_ident() == self.thread or is_replica_thread()
+
+    def notice_inputs(self, arrays: Iterable[Any]) -> None:
+        """Take a snapshot if inputs of this size call for one. Nothing must have changed yet."""
+        size = 0
+        for array in arrays:
+            shape = array._shape_tuple() if is_eager(array) else array.shape
+            count = functools.reduce(int.__mul__, shape, 1)
+            size += count
+            if len(shape) > 1 and count > self._largest_input:
+                self._largest_input, self.shape = count, list(shape)
+        self._size = max(self._size, size)
+        if self.journal is None and not self.failures and not self.updates and self.step.deserves_snapshot(size):
+            self.session.guard("undo", self._snapshot)
+
+    def start(self) -> None:
+        """Begin a try: the script's own at first, and after a failure the next rung."""
+        if self._replay_due:
+            self._replay_due = False
+            self._prepare_replay()
+        self.updates = self.draws = self.optimizer_depth = self.network_depth = 0
+        if self.step.plan is not None:
+            self.lean = LeanTapes(self.is_ours)
+            self.lean.install(self._hooks)
+            for framework in self.session.frameworks:
+                framework.drop_dead_activations(self._hooks)
+            self._listen(self.lean)
+        self._started = True
+        if self.journal is not None:
+            self._listen(self.journal)
+        if self.session.placement.watching:
+            self.session.guard("placement", self._listen, self.session.placement)
+
+    def stop(self) -> None:
+        self._hooks.remove()
+        self.lean, self._started = None, False
+        if self._tapped:
+            self._tapped = False
+            self.session.tap.clear()
+
+    def draw(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        """A batch that the step draws is handed out again in a replay."""
+        if self._in_draw:
+            return function(*args, **kwargs)
+        if self.draws < len(self.drawn):
+            item, random_states = self.drawn[self.draws]
+            if self.python:
+                self.python.set_random_states(random_states)
+        else:
+            self._in_draw = True
+            try:
+                item = function(*args, **kwargs)
+            finally:
+                self._in_draw = False
+            self.drawn.append((item, self.python.random_states() if self.python else []))
+        self.draws += 1
+        return item
+
+    def begins_update(self) -> bool:
+        """Whether the optimizer is to run. Without a snapshot, an update that has landed is not made again."""
+        if self.journal is not None and not self.updates:
+            self.step.changes_before_update = self.journal.effects > 0
+        self.updates += 1
+        return self.updates > self.landed
+
+    def succeeded(self) -> None:
+        step = self.step
+        step.runs += 1
+        step.largest = max(step.largest, self._size)
+        if self.journal is not None:
+            step.snapshot_seconds = self._snapshot_seconds + self.journal.seconds
+            if (self.python and self.python.changes()) or (self.journal.effects and not self.updates):
+                step.changes_before_update = True
+        step.seconds = perf_counter() - self._began
+        if self.failures:
+            self._report_recovery()
+
+    def failed(self, error: BaseException) -> bool:
+        """Whether to try again. If not, the error goes on to the script."""
+        self.stop()
+        if not isinstance(error, Exception):
+            return False
+        plan, refusal = self.step.plan, None
+        if not is_device_oom(error):
+            if not self.failures or plan is None:
+                return False
+            # The script's own try got no such error, so it may be the pieces' doing.
+            follower = Plan(split=False) if plan.piece_sizes or plan.tiled else None
+            refusal = f"the replay ended in {type(error).__name__}"
+        else:
+            self._failure = self._describe(error)
+            self._first_failure = self._first_failure or self._failure
+            follower, refusal = self._next_plan(plan)
+        self.failures += 1
+        if follower is None:
+            self._give_up(error, refusal)
+            return False
+        self.step.plan, self._replay_due = follower, True
+        self.session.emit("out-of-memory", **self._failure)
+        self.session.flush()
+        return True
+
+    def _snapshot(self) -> None:
+        began = perf_counter()
+        self.python = PythonState(*self._roots())
+        self.journal = Journal(self.session.guard)
+        if self._started:
+            self._listen(self.journal)
+        self._snapshot_seconds = perf_counter() - began
+
+    def _listen(self, listener: Any) -> None:
+        self.session.tap.add(listener)
+        self._tapped = True
+
+    def _describe(self, error: Exception) -> dict[str, Any]:
+        failure = describe_failure(self.session, error)
+        if failure["during"] != "input":
+            failure["during"] = "step" if self.trains else "forward"
+        return {**failure, "where": self.step.where or caller(), "batch": self.batch or next(iter(self.shape), None)}
+
+    def _next_plan(self, plan: Plan | None) -> tuple[Plan | None, str | None]:
+        session, failure = self.session, self._failure
+        mode, shape = session.on_oom, failure["shape"]
+        exact_only = mode == "exact"
+        if mode in ("stop", "restart"):
+            return None, f"--on-oom is {mode}"
+        if session.other_workers:
+            return None, "a replay would leave the other workers waiting"
+        if failure["during"] == "input":
+            return None, "it struck in the input pipeline"
+        if session.trained.cannot_fit(failure, tried=plan is not None):
+            failure["fixed"] = True
+            return None, "the weights and optimizer slots alone fill the memory"
+        if self.destroyed:
+            return None, "the failed XLA step destroyed its variables"
+        if not self.recomputable and plan is None:
+            return None, "the failed call has no network or gradient to split"
+        self._note_what_cannot_be_undone()
+        if exact_only and self.doubts:
+            return None, f"a replay would not be exact: {next(iter(self.doubts))}"
+        if plan is None:
+            return Plan(), None
+        follower = plan.next(shape[0] if shape else None, exact_only) if self.failures < MOST_REPLAYS else None
+        how = "; ".join(f"{name}: {done}" for name, done in plan.done.items())
+        return follower, f"it does not fit even when recomputed{' exactly' * exact_only}" + (how and f" ({how})")
+
+    def _note_what_cannot_be_undone(self) -> None:
+        self.doubts.update(self.unwinds)
+        if self.journal is not None and "undo" not in self.session.guard.retired:
+            return
+        self.landed = max(self.landed, self.updates - bool(self.optimizer_depth))
+        if self.landed:
+            self.doubts["an update had landed before the failure: it stands, and was not made again"] = None
+        elif self.updates or self.step.changes_before_update:
+            self.doubts["the step had run for long, so no snapshot was held: a part of it may have counted twice"] = (
+                None
+            )
+
+    def _prepare_replay(self) -> None:
+        plan = self.step.plan
+        assert plan is not None
+        for framework in self.session.frameworks:
+            framework.release()
+        gc.collect()
+        self._undo()
+        plan.free_bytes, plan.hint = usage(self._failure["device"]).free, self.shape
+        if self.journal is None:
+            self._snapshot()
+
+    def _undo(self) -> None:
+        if self.journal is not None:
+            self.journal.restore()
+        if self.python is not None:
+            self.python.restore()
+
+    def _give_up(self, error: Exception, refusal: str | None) -> None:
+        session = self.session
+        self.step.plan = None
+        if self.destroyed:
+            session.trained.unreadable = True
+        elif self.journal is not None:
+            # The script's handler, or the rescue checkpoint, must not find half an update.
+            traceback.clear_frames(error.__traceback__)
+            session.guard("undo", self.journal.restore)
+        session.unrecovered = (id(error), {**self._failure, "not_recovered_because": refusal})
+
+    def _report_recovery(self) -> None:
+        plan = self.step.plan
+        assert plan is not None
+        if self.journal is not None and not self.journal.repeated_everything():
+            self.doubts["the replay drew other random numbers than the failed attempt"] = None
+        reasons = [*plan.inexact.values(), *self.doubts]
+        rung = "batchnorm-pieces" if plan.inexact else "tiles" if plan.tiled else "pieces" if plan.piece_sizes else None
+        self.session.emit(
+            "recovery",
+            result="approximate" if reasons else "exact",
+            rung=rung or ("segments" if self.trains else "forward"),
+            reasons=reasons,
+            networks=plan.done,
+            step=self.session.steps.number if self.trains else self.session.steps.total,
+            failures=self.failures,
+            seconds=round(time.time() - self._first_failure["at"], 2),
+            failure=self._first_failure,
+        )
+        self.session.flush()
+
+
+def is_device_oom(error: BaseException) -> bool:
+    return not isinstance(error, MemoryError) and means_out_of_memory(type(error).__name__, str(error))
+
+
+def describe_failure(session: Session, error: BaseException) -> dict[str, Any]:
+    message = _STYLE.sub("", str(error))
+    allocation = read_oom(message)
+    lines = [line.strip() for line in message.splitlines() if line.strip()]
+    said = next((line for line in lines if means_out_of_memory("InternalError", line)), lines[0] if lines else "")
+    memory = usage(allocation.device) if session.frameworks_ready else None
+    frames = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
+    return {
+        **allocation._asdict(),
+        **session.trained.sizes(),
+        "message": said[said.find("OOM when") :][:300] if "OOM when" in said else said[:300],
+        "during": "input" if _INPUT.search(message) else None if session.batch or session.steps.total else "setup",
+        "where": place(frames[-1].filename, frames[-1].lineno or 0) if frames else None,
+        "limit_bytes": memory.limit if memory and memory.limit_is_known else None,
+        "in_use_bytes": memory.in_use if memory else None,
+        "at": time.time(),
+    }

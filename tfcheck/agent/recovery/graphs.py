@@ -1,0 +1,102 @@
+"""What a traced graph does, learnt while it is traced, and what must be kept before it runs."""
+
+from __future__ import annotations
+
+from typing import Any, Iterator
+
+from tfcheck.agent.internals import private, tf
+from tfcheck.agent.recovery.journal import KERNEL_RANDOM
+from tfcheck.agent.recovery.python_state import PythonState
+
+DRAWS = ("IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional")
+
+
+class Traits:
+    """These include what the graph's nested functions, branches and loops do."""
+
+    def __init__(self) -> None:
+        self.updates: dict[Any, None] = {}  # the groups of weights that it gives to optimizers
+        self.seeds: set[tuple[int, int]] = set()  # of its random ops that keep their state in the kernel
+        self.takes_gradients = self.calls_networks = self.xla = self.random = self.draws = False
+        self.batch: int | None = None
+        self.runs = 0
+        self.python: PythonState | None = None  # as it was just before tracing, until the graph has run
+
+    def include(self, inner: Traits) -> None:
+        self.updates.update(inner.updates)
+        self.seeds |= inner.seeds
+        self.batch = self.batch or inner.batch
+        for flag in ("takes_gradients", "calls_networks", "xla", "random", "draws"):
+            setattr(self, flag, getattr(self, flag) or getattr(inner, flag))
+
+    @property
+    def trains(self) -> bool:
+        return self.takes_gradients or bool(self.updates)
+
+
+def traits_of(graph: Any) -> Traits:
+    return vars(graph).get("_tfcheck_traits") or vars(graph).setdefault("_tfcheck_traits", Traits())
+
+
+def being_traced() -> Iterator[Traits]:
+    """The traits of the graph that is being built, and of each around it."""
+    graph = tf.compat.v1.get_default_graph()
+    while graph is not None:
+        yield traits_of(graph)
+        graph = graph.outer_graph if graph.building_function and graph.outer_graph.building_function else None
+
+
+def read_ops(graph: Any) -> None:
+    traits = traits_of(graph)
+    for op in graph.get_operations():
+        kind = op.type
+        traits.draws = traits.draws or kind in DRAWS
+        traits.random = traits.random or (kind.startswith("Stateless") and "Random" in kind)
+        if KERNEL_RANDOM.match(kind) and (op.get_attr("seed") or op.get_attr("seed2")):
+            traits.random = True
+            traits.seeds.add((op.get_attr("seed"), op.get_attr("seed2")))
+
+
+def written_variables(graph: Any, inputs: list[Any]) -> list[Any]:
+    pairs = ((tensor, slot) for tensor, slot in zip(inputs, graph.inputs) if slot.dtype == tf.resource)
+    return [tensor for tensor, slot in pairs if any(op.type != "ReadVariableOp" for op in slot.consumers())]
+
+
+def draw_beforehand(graph: Any, inputs: list[Any], batches: dict[int, Any]) -> list[Any] | None:
+    """Swap each iterator that the graph draws from for one that holds just that batch, which `batches` keeps.
+
+    None if the graph draws in a way that cannot be done for it, as in a loop: a failure then loses the batch.
+    """
+    swapped, covered = list(inputs), False
+    for index, (handle, slot) in enumerate(zip(inputs, graph.inputs)):
+        users = slot.consumers() if slot.dtype == tf.resource else []
+        if len(users) != 1 or users[0].type not in DRAWS or "CPU" not in handle.device:
+            continue
+        spec = {name: users[0].get_attr(name) for name in ("output_types", "output_shapes")}
+        with tf.device(handle.device):
+            if handle._id not in batches:
+                batches[handle._id] = _draw(handle, spec)
+            if batches[handle._id] is not None:
+                swapped[index] = _holding(batches[handle._id], spec)
+        covered = True
+    return swapped if covered else None
+
+
+def _draw(handle: Any, spec: dict[str, Any]) -> Any:
+    ops = private.dataset_ops
+    optional = ops.iterator_get_next_as_optional(handle, **spec)
+    # At the end of the data the graph gets its own iterator, and fails as the script expects.
+    return (
+        tf.raw_ops.OptionalGetValue(optional=optional, **spec)
+        if tf.raw_ops.OptionalHasValue(optional=optional)
+        else None
+    )
+
+
+def _holding(batch: list[Any], spec: dict[str, Any]) -> Any:
+    ops = private.dataset_ops
+    iterator = (
+        ops.anonymous_iterator_v3(**spec) if hasattr(ops, "anonymous_iterator_v3") else ops.anonymous_iterator(**spec)
+    )
+    ops.make_iterator(ops.tensor_dataset(batch, output_shapes=spec["output_shapes"]), iterator)
+    return iterator

@@ -1,0 +1,203 @@
+"""Making every gradient tape hold few activations, and compute the rest again on the way back.
+
+The script's code runs once, as it always does, so its random numbers, moving averages and added losses are its
+own. Only what the tape is given changes: in place of an op's tensors, a way to get them back. That needs no
+knowledge of layers, and works alike for eager code and inside a graph that is being traced.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from typing import Any, Callable, Iterator, Sequence
+
+from tfcheck.agent.hooks import Args, Hooks, Kwargs
+from tfcheck.agent.internals import byte_count, is_eager, is_taped, is_tensor, private, tf, tracing
+from tfcheck.agent.recovery.recording import SMALLEST_ACTIVATION_BYTES, Op, Recording
+from tfcheck.agent.tap import Listener
+
+EVERY_VARIABLE = -1  # as a set of bits
+
+
+class LeanTapes(Listener):
+    def __init__(self, is_ours: Callable[[], bool]) -> None:
+        self._is_ours = is_ours
+        self._recordings: dict[Any, Recording] = {}
+        self._in_backward: set[Recording] = set()
+        # For each taped tensor, the variables that it depends on. Gradients that lead to none wanted are skipped.
+        self._depends: dict[int, int] = {}
+        self._bits = 0
+        self._wanted = EVERY_VARIABLE
+        self._read_from: dict[int, int] = {}
+        self._chains: dict[int, Any] | None = None
+        self._finished: list[Any] = []
+        self._plain_record: Any = None
+        self._plain_operation: Any = None
+
+    def install(self, hooks: Hooks) -> None:
+        self._plain_record, self._plain_operation = private.execute.record_gradient, private.record.record_operation
+        hooks.replace(private.execute, "record_gradient", self._record)
+        hooks.replace(private.record, "record_operation", self._record_operation)
+        hooks.wrap(tf.GradientTape, "gradient", self._gradient)
+
+    def wants_slow_path(self, op: str) -> bool:
+        return private.record.could_possibly_record()  # the fast path tapes its ops in C
+
+    def keep(self, tensors: Sequence[Any]) -> None:
+        self._recording().keep(tensors)
+
+    def in_turn(self, tensors: list[Any]) -> list[Any]:
+        """A graph runs all that it can at once, so these wait for what was last given to `finished`."""
+        if tracing():
+            with self._after([]):
+                tensors = [tf.identity(tensor) for tensor in tensors]
+        self.keep(tensors)
+        return tensors
+
+    def finished(self, tensors: list[Any]) -> None:
+        if tracing():
+            self._finished = tensors
+
+    @contextlib.contextmanager
+    def summing_weight_gradients(self) -> Iterator[None]:
+        """A tape keeps each piece's weight gradients until the last is in. Chained reads add them as they come."""
+        outer, self._chains = self._chains, {}
+        try:
+            yield
+        finally:
+            self._chains = outer
+
+    def _recording(self) -> Recording:
+        graph = tf.compat.v1.get_default_graph() if tracing() else None
+        if graph not in self._recordings:
+            self._recordings[graph] = Recording(graph, self._record_recomputed)
+        return self._recordings[graph]
+
+    def _record_recomputed(self, kind: str, inputs: Any, attributes: Any, outputs: Any) -> None:
+        if is_taped(list(inputs)):
+            self._record_lazily(kind, list(inputs), attributes, list(outputs))
+
+    def _record(self, kind: str, inputs: Any, attributes: Any, outputs: Any, *name: Any) -> None:
+        tensors = list(inputs)
+        if self._is_ours() and outputs and all(map(is_tensor, tensors)) and is_taped(tensors):
+            if _is_pure(kind) and any(byte_count(each) >= SMALLEST_ACTIVATION_BYTES for each in (*tensors, *outputs)):
+                self._record_lazily(kind, tensors, attributes, list(outputs))
+                return
+            self._inherit(tensors, outputs)
+            if kind == "ReadVariableOp":
+                self._read_from[outputs[0]._id] = tensors[0]._id
+        self._plain_record(kind, inputs, attributes, outputs, *name)
+
+    def _record_operation(self, kind: str, outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> None:
+        """Custom gradients and captured variables are taped this way. They keep what they need themselves."""
+        if self._is_ours() and all(map(is_tensor, (*inputs, *outputs))):
+            self._inherit(inputs, outputs)
+        self._plain_operation(kind, outputs, inputs, *args, **kwargs)
+
+    def _inherit(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[int]:
+        each = [self._dependence(tensor) for tensor in inputs]
+        together = functools.reduce(int.__or__, each, 0)
+        for output in outputs:
+            self._depends[output._id] = together
+        return each
+
+    def _dependence(self, tensor: Any) -> int:
+        if tensor._id not in self._depends and tensor.dtype == tf.resource and is_eager(tensor):
+            self._depends[tensor._id] = 1 << self._bits
+            self._bits += 1
+        known = self._depends.get(tensor._id)
+        return known if known is not None else EVERY_VARIABLE if is_taped([tensor]) else 0
+
+    def _record_lazily(self, kind: str, inputs: list[Any], attributes: Any, outputs: list[Any]) -> None:
+        depends = self._inherit(inputs, outputs)
+        passes_through = kind in ("Add", "AddV2") and _same_shape(*inputs)
+        recording = self._recording()
+        op = recording.add(kind, inputs, attributes, outputs, reads_inputs=not passes_through)
+
+        def backward(*gradients: Any) -> list[Any]:
+            return self._backward(recording, op, depends, passes_through, gradients)
+
+        self._plain_operation(kind, outputs, [self._chained(tensor) for tensor in inputs], backward)
+
+    def _chained(self, tensor: Any) -> Any:
+        variable = self._read_from.get(tensor._id)
+        if self._chains is None or variable is None:
+            return tensor
+        with private.record.stop_recording():
+            link = tf.identity(tensor)
+        self._plain_operation("Identity", [link], [self._chains.get(variable, tensor)], lambda gradient: [gradient])
+        self._chains[variable] = link
+        return link
+
+    def _backward(
+        self, recording: Recording, op: Op, depends: list[int], passes_through: bool, gradients: Sequence[Any]
+    ) -> list[Any]:
+        wanted = [self._wanted == EVERY_VARIABLE or bool(each & self._wanted) for each in depends]
+        function = private.ops._gradient_registry.lookup(op.type) if any(wanted) else None
+        if function is None:
+            return [None] * len(depends)
+        recording.close()
+        self._in_backward.add(recording)
+        if passes_through:
+            results = [gradients[0]] * 2
+        else:
+            gate = functools.partial(self._after, list(gradients))
+            inputs, outputs = recording.lazily(op.inputs, gate), recording.lazily(op.outputs, gate)
+            unwanted = tuple(index for index, is_wanted in enumerate(wanted) if not is_wanted)
+            results = function(private.backprop._MockOp(op.attributes, inputs, outputs, op.type, unwanted), *gradients)
+            results = results if isinstance(results, (list, tuple)) else [results]
+        recording.passed(op)
+        results = [result if is_wanted else None for result, is_wanted in zip(results, wanted)]
+        # Waiting for a gradient that nothing uses would make the graph compute it.
+        if recording.graph is not None and self._wanted != EVERY_VARIABLE:
+            self._finished = [*self._finished, *results]
+        return results
+
+    def _after(self, tensors: list[Any]) -> Any:
+        if not tracing():
+            return contextlib.nullcontext()
+        graph = tf.compat.v1.get_default_graph()
+        made = [each for each in (*self._finished, *tensors) if is_tensor(each) and not is_eager(each)]
+        earlier = [each.op for each in made if each.graph is graph]
+        if not earlier:
+            return contextlib.nullcontext()
+        with tf.control_dependencies(earlier):
+            marker = tf.constant(0)
+        self._finished = [marker]
+        return tf.control_dependencies([marker])
+
+    def _gradient(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
+        if not self._is_ours():
+            return original(*args, **kwargs)
+        sources = inspect.signature(original).bind(*args, **kwargs).arguments["sources"]
+        bits = [self._depends.get(_handle_id(source), EVERY_VARIABLE) for source in tf.nest.flatten(sources)]
+        outer = self._wanted, self._in_backward
+        self._wanted, self._in_backward = functools.reduce(int.__or__, bits, 0), set()
+        # What runs from here on is another pass, and must not keep this one's activations alive.
+        self._recordings.clear()
+        try:
+            return original(*args, **kwargs)
+        finally:
+            for recording in self._in_backward:
+                recording.drop_recomputed()
+            self._wanted, self._in_backward = outer
+
+
+def _handle_id(source: Any) -> int:
+    """The id by which a plain variable is taped. Anything else gets one that no tensor has."""
+    variable = source if isinstance(source, tf.Variable) or not hasattr(source, "path") else source.value
+    return variable._handle._id if type(variable) is private.variables.ResourceVariable else -1
+
+
+def _same_shape(first: Any, second: Any) -> bool:
+    # An unknown side may turn out to be 1, and be broadcast.
+    return first.shape.is_fully_defined() and second.shape.is_fully_defined() and first.shape == second.shape
+
+
+@functools.lru_cache(maxsize=None)
+def _is_pure(kind: str) -> bool:
+    """Whether running the op again gives the same outputs, and has no other effect."""
+    definition = tf.Graph()._get_op_def(kind)
+    calls = any("func" in attribute.type for attribute in definition.attr)
+    return not definition.is_stateful and not calls and "PyFunc" not in kind and kind != "IdentityN"

@@ -1,0 +1,152 @@
+"""One rung of the ladder: how each network of a step is run in less memory, and which rung comes next."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Sequence
+
+from tfcheck.agent.hooks import Guard
+from tfcheck.agent.internals import np, taping, tf, tracing
+from tfcheck.agent.recovery.calls import NetworkCall, image_axes, tensors_in
+from tfcheck.agent.recovery.lean import LeanTapes
+from tfcheck.agent.recovery.pieces import in_pieces
+from tfcheck.agent.recovery.python_state import PythonState
+from tfcheck.agent.recovery.tiles import Tiling, find_tiling, in_tiles
+from tfcheck.agent.recovery.trial import Verdict, try_network
+from tfcheck.agent.tap import Tap
+
+# Each failed try costs the allocator's wait of 10 s, so the first is sized with room to spare.
+EXACT_PIECES = 8
+EXACT_SHARE = 1 / 4  # of free memory, for all the activations of one piece
+APPROXIMATE_SHARE = 0.6  # for what a piece needs at once
+WORKING_COPIES = 4  # of the largest activation: an op's input and output, and their gradients
+SMALLEST_TILE = 48
+
+
+class Plan:
+    def __init__(self, *, approximate: bool = False, leanest: bool = False, split: bool = True) -> None:
+        self.approximate, self.leanest, self.split = approximate, leanest, split
+        self.free_bytes: int | None = None
+        self.hint: list[int] = []  # the shape of the step's largest argument, for sides that a graph leaves open
+        self.verdicts: dict[Any, Verdict] = {}
+        self.functions: dict[int, tuple[Any, Any]] = {}  # each tf.function, and its twin traced under this plan
+        self.done: dict[str, str] = {}  # what was done to each network, in words
+        self.inexact: dict[str, str] = {}
+        self.piece_sizes: set[int] = set()
+        self.tiled = self.can_shrink = self.can_approximate = False
+        self._tilings: dict[Any, Tiling | None] = {}
+
+    def next(self, failed_batch: int | None, exact_only: bool) -> Plan | None:
+        """The rung to try after this one ran out of memory on a tensor with `failed_batch` rows."""
+        in_a_piece = failed_batch in self.piece_sizes and not self.approximate
+        if self.can_approximate and not exact_only and not (self.can_shrink and in_a_piece):
+            plan = Plan(approximate=True)
+        elif self.can_shrink:
+            plan = Plan(approximate=self.approximate, leanest=True)
+        else:
+            return None
+        plan.verdicts = self.verdicts
+        return plan
+
+    def run(self, call: NetworkCall, lean: LeanTapes, tap: Tap, guard: Guard, whole: Any, part: Any) -> Any:
+        """`whole` and `part` call the network on given inputs; networks within a part are not split again."""
+        shapes = [self._filled(shape) for shape in call.shapes]
+        if not self.split or not shapes:
+            return whole(call.inputs)
+        batch, values = shapes[0][0], sum(int(np.prod(shape[1:])) for shape in shapes)
+        forward_only = not taping() and not tracing()
+        if batch == 1 and not forward_only:
+            return whole(call.inputs)
+        key = call.key()
+        if key not in self.verdicts:
+            self.verdicts[key] = try_network(call, shapes, tap, guard)
+        verdict = self.verdicts[key]
+        if forward_only and not verdict.refusal and not verdict.coupling:
+            tiled = self._tiled(call, verdict, part)
+            if tiled is not None:
+                return tiled
+        size = self._piece_size(verdict, batch, values)
+        least = 2 if verdict.coupling else 1
+        count = min(math.ceil(batch / size), batch // least)
+        if count < 2:
+            reason = verdict.refusal or verdict.coupling
+            self.done.setdefault(call.name, f"whole batch, as it {reason}" if reason else "whole batch")
+            lean.keep(tensors_in(call.inputs))
+            outputs = whole(lean.in_turn(call.inputs) if tracing() and tensors_in(call.inputs) else call.inputs)
+            lean.keep(tensors_in(outputs))
+            lean.finished(tensors_in(outputs))
+            return outputs
+        size = math.ceil(batch / count)
+        self.piece_sizes.add(size)
+        self.can_shrink = self.can_shrink or count < batch // least
+        self.done[call.name] = f"in pieces of {size}"
+        if verdict.coupling:
+            self.inexact[call.name] = f"{call.name} {verdict.coupling}, and now sees {size} samples at a time"
+        return in_pieces(call, count, least, lean, _counting_once(call, part) if verdict.keeps_count else part)
+
+    def _piece_size(self, verdict: Verdict, batch: int, values: int) -> int:
+        if verdict.refusal:
+            return batch
+        total, largest = verdict.bytes_per_value * values, verdict.largest_per_value * values
+        if verdict.coupling:
+            if not self.approximate:
+                self.can_approximate = self.can_approximate or batch >= 4
+                return batch
+            at_once = WORKING_COPIES * largest + 2 * math.sqrt(total * largest)
+            if self.free_bytes and batch * at_once < self.free_bytes / 8:
+                self.can_shrink = not self.leanest
+                return 2 if self.leanest else batch
+            fitting = APPROXIMATE_SHARE * self.free_bytes / (at_once + 1) if self.free_bytes else batch / 4
+            return 2 if self.leanest else max(min(int(fitting), math.ceil(batch / 2)), 2)
+        if self.leanest or self.approximate:
+            return 1
+        if self.free_bytes and batch * total < self.free_bytes / 16:
+            return batch
+        fitting = EXACT_SHARE * self.free_bytes / (total + 1) if self.free_bytes else batch
+        return max(min(int(fitting), math.ceil(batch / EXACT_PIECES)), 1)
+
+    def _tiled(self, call: NetworkCall, verdict: Verdict, part: Any) -> Any:
+        shape = call.shapes[0]
+        axes = image_axes(shape) if len(call.shapes) == 1 else None
+        if axes is None:
+            return None
+        image = tf.convert_to_tensor(call.inputs[0])
+        pixels = image.shape[axes[0]] * image.shape[axes[1]]
+        per_pixel = WORKING_COPIES * verdict.largest_per_value * int(np.prod(image.shape[1:])) / pixels
+        fitting = APPROXIMATE_SHARE * self.free_bytes / (per_pixel + 1) if self.free_bytes else pixels / 8
+        side = max(int(math.sqrt(fitting / (4 if self.leanest else 1))), SMALLEST_TILE)
+        if side**2 >= pixels:
+            self.can_shrink = self.can_shrink or (not self.leanest and pixels > SMALLEST_TILE**2)
+            return None
+
+        def network(tile: Any) -> Any:
+            return part([tile])
+
+        key = call.key()
+        if key not in self._tilings:
+            try:
+                self._tilings[key] = find_tiling(network, image[:1], side)
+            except (ValueError, tf.errors.InvalidArgumentError):
+                self._tilings[key] = None  # it takes one size only
+        tiling = self._tilings[key]
+        if tiling is None:
+            self.done[call.name] = "not in tiles, as they would change its output"
+            return None
+        self.tiled, self.can_shrink = True, not self.leanest
+        self.done[call.name] = f"in tiles of {side} pixels that overlap by {tiling.overlap}"
+        return in_tiles(network, image, tiling, side)
+
+    def _filled(self, shape: Sequence[int | None]) -> list[int]:
+        hint = self.hint if len(self.hint) == len(shape) else [*self.hint[:1], 16][:1] + [32] * len(shape)
+        return [guess if side is None else side for side, guess in zip(shape, hint)]
+
+
+def _counting_once(call: NetworkCall, part: Any) -> Any:
+    """Each piece finds the network's counters as the whole call would have."""
+    state = PythonState([call.network])
+
+    def run(inputs: Sequence[Any]) -> Any:
+        state.restore()
+        return part(inputs)
+
+    return run

@@ -1,0 +1,40 @@
+"""The one callable that rewritten code reaches, as `sys.__tfcheck__`."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, Callable
+
+from tfcheck.agent.internals import in_function, tracing
+from tfcheck.agent.recovery.eager import EagerSteps
+from tfcheck.agent.session import Session
+
+
+def script_hook(session: Session) -> Callable[..., Any]:
+    eager, steps, guard = EagerSteps(session), session.steps, session.guard
+
+    def counting() -> bool:
+        """A loop within a step, or within a graph that is being traced, is no batch loop."""
+        inside = session.current_attempt() is not None or (session.frameworks_ready and tracing() and in_function())
+        return not inside and "counters" not in guard.retired
+
+    def each(where: str, uses_item: bool, source: Any, iterable: Any) -> Any:
+        return steps.each(where, uses_item, source, iterable) if counting() else iterable
+
+    def test(where: str, condition: Any) -> Any:
+        if counting():
+            guard("counters", steps.test, where)
+        return condition
+
+    def draw(function: Any) -> Any:
+        attempt = session.current_attempt()
+        return function if attempt is None or tracing() else functools.partial(attempt.draw, function)
+
+    handlers: dict[str, Callable[..., Any]] = {
+        "for": each,
+        "while": test,
+        "leave": lambda where: guard("counters", steps.leave_while, where),
+        "draw": draw,
+        **{name: getattr(eager, name) for name in ("begin", "keep", "has", "kept", "failed", "end")},
+    }
+    return lambda name, *given: handlers[name](*given)

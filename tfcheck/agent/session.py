@@ -1,0 +1,258 @@
+"""The agent of one process: its parts, and the few things that the adapters tell it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import os
+import sys
+import threading
+from typing import Any, Callable, NoReturn, Sequence
+
+from tfcheck.agent.channel import Outbox
+from tfcheck.agent.health import Health
+from tfcheck.agent.hooks import Args, Guard, Hooks, Kwargs
+from tfcheck.agent.internals import is_array, is_eager, is_tensor, taping, tf, tracing
+from tfcheck.agent.networks import Framework
+from tfcheck.agent.output import Printed
+from tfcheck.agent.pipelines import describe_source
+from tfcheck.agent.placement import Placement
+from tfcheck.agent.recovery.attempt import Attempt, Roots, Step
+from tfcheck.agent.recovery.calls import NetworkCall
+from tfcheck.agent.recovery.graphs import being_traced
+from tfcheck.agent.saves import Saves
+from tfcheck.agent.steps import Steps
+from tfcheck.agent.tap import Tap
+from tfcheck.agent.trained import Trained
+
+# Each package, and the adapter that hooks into it once the script has imported it.
+ADAPTERS = {
+    "tensorflow": "tensorflow",
+    "keras": "keras",
+    "tf_keras": "keras",
+    "tensorlayer": "tensorlayer",
+    "tensorlayerx": "tensorlayerx",
+}
+PLACEMENT_STEPS = 2
+
+
+class Session:
+    def __init__(self, outbox: Outbox, on_oom: str, needs_gpu: bool, halt: Callable[[str], NoReturn]) -> None:
+        self.on_oom, self._needs_gpu, self._halt = on_oom, needs_gpu, halt
+        self.emit, self.flush = outbox.emit, outbox.flush
+        self.guard, self.hooks, self.tap = Guard(self.emit), Hooks(), Tap()
+        self.steps = Steps(self.guard, self._stepped, describe_source)
+        self.trained = Trained()
+        self.health = Health(self.emit, self.steps, self.trained)
+        self.placement = Placement(self.guard)
+        self.saves = Saves(self)
+        self.printed = Printed(self.steps.position)
+        self.frameworks: list[Framework] = []
+        self.frameworks_ready = self.other_workers = False
+        self.unrecovered: tuple[int, dict[str, Any]] | None = None  # the id of the error, and what is known of it
+        self.before_rebuilding: Callable[[], None] = self.trained.held.clear
+        self.batch: int | None = None
+        self.replicas = 1
+        self.thread = threading.get_ident()
+        self._attempt: Attempt | None = None
+        self._adapted: set[str] = set()
+        self._network_steps: dict[int, Step] = {}
+        self._training = False
+        self._sent: Any = None
+        outbox.poll = lambda: self.guard("progress", self._send_progress)
+
+    def adapt(self) -> None:
+        for package, adapter in ADAPTERS.items():
+            if package in sys.modules and "tensorflow" in sys.modules and package not in self._adapted:
+                self._adapted.add(package)
+                importlib.import_module(f"tfcheck.agent.adapters.{adapter}").install(self, sys.modules[package])
+
+    def current_attempt(self) -> Attempt | None:
+        attempt = self._attempt
+        return attempt if attempt is not None and attempt.is_ours() else None
+
+    def can_begin(self) -> bool:
+        """Only an outermost, eager call of the training thread can be run again."""
+        free = self._attempt is None and threading.get_ident() == self.thread and "recovery" not in self.guard.retired
+        return free and bool(self.guard("recovery", lambda: not tracing() and not taping()))
+
+    def replayable(self, step: Step, run: Callable[[Attempt], Any], roots: Roots) -> Any:
+        attempt, succeeded = Attempt(self, step, roots), False
+        try:
+            while True:
+                self.start(attempt)
+                try:
+                    result = run(attempt)
+                except BaseException as error:
+                    if not self.should_retry(attempt, error):
+                        raise
+                else:
+                    succeeded = True
+                    return result
+        finally:
+            self.finish(attempt, succeeded)
+
+    def replayable_call(self, step: Step, original: Any, args: Args, kwargs: Kwargs) -> Any:
+        """For a library's function that holds a whole eager step."""
+
+        def run(attempt: Attempt) -> Any:
+            attempt.trains = attempt.recomputable = True
+            self.guard("recovery", attempt.notice_inputs, _concrete((args, kwargs)))
+            self.steps.work_begins()
+            return original(*args, **kwargs)
+
+        return self.replayable(step, run, lambda: ([*args, *kwargs.values()], ()))
+
+    def start(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+        self.guard("recovery", attempt.start)
+
+    def should_retry(self, attempt: Attempt, error: BaseException) -> bool:
+        return bool(self.guard("recovery", attempt.failed, error))
+
+    def finish(self, attempt: Attempt, succeeded: bool) -> None:
+        self._attempt = None
+        attempt.stop()
+        if attempt.trains and self.batch is None:
+            self.saw_batch(attempt.batch, attempt.shape)
+        if succeeded:
+            self.guard("recovery", attempt.succeeded)
+            if attempt.updated:
+                self.guard("counters", self.steps.update)
+
+    def network_call(self, framework: Framework, original: Any, args: Args, kwargs: Kwargs) -> Any:
+        network, attempt = args[0], self.current_attempt()
+        self.guard("networks", self._saw_network, framework, network, attempt, args, kwargs)
+        if attempt is not None:
+            return self._call_in_attempt(attempt, framework, original, args, kwargs)
+        if not self.can_begin() or not self.guard("networks", _concrete, (args[1:], kwargs)):
+            return original(*args, **kwargs)
+        self.steps.work_begins()
+
+        def run(attempt: Attempt) -> Any:
+            attempt.recomputable = True
+            self.guard("recovery", attempt.notice_inputs, _concrete((args[1:], kwargs)))
+            return self._call_in_attempt(attempt, framework, original, args, kwargs)
+
+        step = self._network_steps.get(id(network)) or self._network_steps.setdefault(id(network), Step())
+        return self.replayable(step, run, lambda: ([network], ()))
+
+    def takes_gradient(self, target: Any) -> None:
+        attempt = self.current_attempt()
+        if tracing():
+            for traits in being_traced():
+                traits.takes_gradients = True
+            return
+        self.health.saw_loss(target)
+        if attempt is not None:
+            attempt.updated = True
+        elif self._attempt is None:
+            self.thread = threading.get_ident()
+
+    def updates_weights(self, optimizer: Any, gradients: Sequence[Any], variables: Sequence[Any]) -> None:
+        groups, attempt = self.trained.groups(optimizer, gradients, variables), self.current_attempt()
+        if tracing():
+            for traits in being_traced():
+                traits.updates.update(dict.fromkeys(groups))
+            return
+        for group in groups:
+            group.applied += 1
+        if attempt is not None:
+            attempt.updated = True
+        else:
+            self.training_begins()
+            self.guard("counters", self.steps.update)
+
+    def training_begins(self) -> None:
+        """A step on the CPU can take minutes, so where TensorFlow has no GPU at all, none is waited for."""
+        if not self._training:
+            self._training = True
+            self.emit("training")
+            gpus = self.guard("placement", lambda: len(tf.config.experimental.list_logical_devices("GPU")))
+            if gpus == 0:
+                self._placed({}, gpus)
+            self.flush()
+
+    def stop(self, reason: str, **fields: Any) -> NoReturn:
+        self.emit("stopped", reason=reason, **fields)
+        self._halt(reason)
+
+    def _call_in_attempt(
+        self, attempt: Attempt, framework: Framework, original: Any, args: Args, kwargs: Kwargs
+    ) -> Any:
+        plan, lean = attempt.step.plan, attempt.lean
+        if attempt.journal is not None and not attempt.network_depth and not tracing():
+            self.guard("undo", attempt.journal.keep_attributes, framework.volatile(args[0]))
+        attempt.network_depth += 1
+        try:
+            if plan is None or lean is None or attempt.in_piece:
+                return original(*args, **kwargs)
+            call = NetworkCall(framework, original, args, kwargs)
+            return plan.run(call, lean, self.tap, self.guard, call.run, functools.partial(_in_piece, attempt, call))
+        finally:
+            attempt.network_depth -= 1
+
+    def _saw_network(
+        self, framework: Framework, network: Any, attempt: Attempt | None, args: Args, kwargs: Kwargs
+    ) -> None:
+        self.trained.called(network, framework)
+        if tracing():
+            batch = NetworkCall(framework, None, args, kwargs).batch
+            for traits in being_traced():
+                traits.calls_networks, traits.batch = True, traits.batch or batch
+        elif attempt is not None:
+            self.steps.work_begins()
+            if attempt.batch is None and (self.batch is None or attempt.journal is not None):
+                attempt.batch = NetworkCall(framework, None, args, kwargs).batch
+                if attempt.trains:
+                    self.saw_batch(attempt.batch, attempt.shape)
+
+    def saw_batch(self, given_to_network: int | None, largest_input: Sequence[int]) -> None:
+        """Sent at once, since the kernel may kill the first step."""
+        sizes = [size for size in (given_to_network, *largest_input[:1]) if size]
+        if sizes and self.batch is None:
+            self.batch = sizes[0]
+            self.emit("batch-size", sizes=sizes, replicas=self.replicas)
+            self.flush()
+
+    def _stepped(self) -> None:
+        if self.placement.watching:
+            self.guard("placement", self._judge_placement)
+            self.placement.watching = self.steps.total < PLACEMENT_STEPS and "placement" not in self.guard.retired
+        if self._attempt is None:
+            self.guard("health", self.health.stepped)
+
+    def _judge_placement(self) -> None:
+        ops = self.placement.take()
+        if ops:
+            self._placed(ops, len(tf.config.experimental.list_logical_devices("GPU")))
+
+    def _placed(self, ops: dict[str, dict[str, int]], gpus: int) -> None:
+        # The script may have changed these since it started. No other variable is sent.
+        names = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "TF_MIN_GPU_MULTIPROCESSOR_COUNT")
+        self.emit("placement", ops=ops, gpus=gpus, variables={name: os.environ.get(name) for name in names})
+        if self._needs_gpu and set(ops) <= {"CPU"}:
+            self.stop("cpu")
+        self.flush()
+
+    def _send_progress(self) -> None:
+        progress = {"steps": self.steps.total, "phases": [dict(vars(phase)) for phase in self.steps.phases[-4:]]}
+        printed = self.printed.take()
+        if progress != self._sent:
+            self._sent = progress
+            self.emit("progress", **progress, phase=self.steps.position()[0])
+        if printed["lines"]:
+            self.emit("printed", **printed)
+
+
+def _in_piece(attempt: Attempt, call: NetworkCall, inputs: Sequence[Any]) -> Any:
+    attempt.in_piece = True
+    try:
+        return call.run(inputs)
+    finally:
+        attempt.in_piece = False
+
+
+def _concrete(structure: Any) -> list[Any]:
+    """The arrays in `structure` that have values, unlike those with which a model is defined."""
+    return [each for each in tf.nest.flatten(structure) if is_array(each) and (is_eager(each) or not is_tensor(each))]

@@ -1,0 +1,244 @@
+"""Counting steps, epochs and phases from the loops that are running when weights are updated.
+
+A step is one turn of the batch loop, however many updates it makes. The loop around that one counts epochs.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from time import perf_counter
+from types import FrameType
+from typing import Any, Callable, Iterator
+
+from tfcheck.agent.hooks import Guard
+
+WARM_UP_STEPS = 3  # they trace and tune
+MOST_PHASES = 50
+# A loop that has been entered this often without training is left alone from then on.
+IDLE_ENTRIES = 1000
+
+
+class Phase:
+    def __init__(self, number: int, where: str | None, first_step: int) -> None:
+        self.number, self.where, self.first_step = number, where, first_step
+        self.steps = 0
+        self.epoch: int | None = None  # from 1
+        self.step = 0  # within the epoch
+        self.epochs: int | None = None  # the last epoch's number, where the loop tells it
+        self.epochs_left: int | None = None
+        self.steps_per_epoch: int | None = None  # counted
+        self.expected_steps: int | None = None  # by the length of the data, before an epoch has been counted
+        self.step_seconds: float | None = None
+        self.wait_seconds = self.compute_seconds = 0.0
+        self.timed_steps = 0
+        self.pipeline: dict[str, Any] = {}
+
+
+class Loop:
+    # Keras's `steps_per_execution`, and the end of the epoch, which can cut its last turn short.
+    steps_per_turn, most_steps = 1, sys.maxsize
+
+    def __init__(self, where: str | None, source: Any = None, repeats: bool = False) -> None:
+        self.where, self.source = where, source
+        self.repeats = repeats  # counts with a variable that it never reads, as a critic's loop does
+        self.data = False  # its items are not mere numbers
+        self.counter = source if isinstance(source, range) else None
+        self.turn = 0
+        self.updated = False  # a step of its own has run: it is a batch loop
+        self.trains = False
+        self.steps = 0
+        self.phases: dict[str | None, tuple[Phase, Loop]] = {}  # each with the latest run of its batch loop
+
+
+class _Running(threading.local):
+    def __init__(self) -> None:
+        self.loops: list[Loop] = []
+
+
+class Steps:
+    def __init__(self, guard: Guard, stepped: Callable[[], None], describe: Callable[[Any], dict[str, Any]]) -> None:
+        self.total = 0
+        self.phases: list[Phase] = []
+        self.phase: Phase | None = None
+        self._guard, self._stepped, self._describe = guard, stepped, describe
+        self._running = _Running()
+        self._outside = Loop(None)  # stands in where updates come from code that we could not rewrite
+        self._idle: dict[str | None, int] = {}
+        self._batch_loop: Loop | None = None  # set while a step is in hand
+        self._sites: set[Any] = set()
+        self._turn_began = perf_counter()
+        self._work_began: float | None = None
+        self._measurable = True
+        self._recent: list[float] = []
+
+    @property
+    def in_step(self) -> bool:
+        return self._batch_loop is not None
+
+    @property
+    def number(self) -> int:
+        """Of the step in hand, or of the one about to be counted."""
+        return self.total + (self._batch_loop is None)
+
+    def position(self) -> tuple[int | None, int]:
+        return self.phase.number if self.phase else None, self.total
+
+    def each(self, where: str, uses_item: bool, source: Any, iterable: Any) -> Any:
+        """Stands in for the iterable of a `for` loop."""
+        if self._idle.get(where, 0) > IDLE_ENTRIES:
+            return iterable
+        source = iterable if source is None else source
+        return self._turns(Loop(where, source, repeats=not uses_item), iter(iterable))
+
+    def _turns(self, loop: Loop, iterator: Iterator[Any]) -> Iterator[Any]:
+        guard = self._guard
+        guard("counters", self.enter, loop)
+        try:
+            # The box leaves the script with the only reference to its batch.
+            box = []
+            while True:
+                guard("counters", self.turn, loop)
+                try:
+                    box.append(next(iterator))
+                except StopIteration:
+                    guard("counters", self.exhausted, loop)
+                    return
+                loop.data = not isinstance(box[0], int)
+                yield box.pop()
+        finally:
+            guard("counters", self.leave, loop)
+
+    def test(self, where: str) -> None:
+        """A `while` loop has come to its condition."""
+        loops = self._running.loops
+        if not loops or loops[-1].where != where:
+            self.enter(Loop(where))
+        self.turn(loops[-1])
+
+    def leave_while(self, where: str) -> None:
+        loops = self._running.loops
+        if loops and loops[-1].where == where:
+            self.leave(loops[-1])
+
+    def within_loop(self) -> bool:
+        return bool(self._running.loops)
+
+    def enter(self, loop: Loop) -> None:
+        self._running.loops.append(loop)
+
+    def turn(self, loop: Loop) -> None:
+        if loop is self._batch_loop:
+            self.end_step()
+        elif loop.phases:
+            self._count_epochs(loop)
+        if loop.updated:
+            self._turn_began, self._work_began, self._measurable = perf_counter(), None, True
+        loop.turn += 1
+
+    def exhausted(self, loop: Loop) -> None:
+        self._count_epochs(loop)
+
+    def leave(self, loop: Loop) -> None:
+        if loop is self._batch_loop:
+            self.end_step()
+        loops = self._running.loops
+        if loop in loops:
+            del loops[loops.index(loop) :]
+        loop.source = None
+        self._idle[loop.where] = -sys.maxsize if loop.trains else self._idle.get(loop.where, 0) + 1
+
+    def work_begins(self, measurable: bool = True) -> None:
+        """The batch has arrived. The wait is not `measurable` where a graph draws its own."""
+        if self._work_began is None:
+            self._work_began, self._measurable = perf_counter(), measurable
+
+    def update(self) -> None:
+        """A piece of a step has finished: a gradient was taken, or weights were updated."""
+        loops = self._running.loops
+        depth = self._batch_depth(loops)
+        loop = loops[depth] if loops else self._outside
+        site = (_call_site(), *(inner.turn for inner in loops[depth + 1 :]))
+        if loop is self._batch_loop and site not in self._sites:
+            self._sites.add(site)
+            return
+        # The same call again in one turn comes from a loop that we cannot see.
+        self.end_step()
+        parent = loops[depth - 1] if depth > 0 else None
+        if not loop.updated:
+            self._begin_epoch(loop, parent, loops)
+        self.phase = phase = (parent or loop).phases[loop.where][0]
+        self._batch_loop, self._sites = loop, {site}
+        count = max(min(loop.steps_per_turn, loop.most_steps - loop.steps), 1)
+        loop.steps += count
+        phase.steps += count
+        phase.step = loop.steps
+        self.total += count
+
+    def end_step(self) -> None:
+        phase, loop, self._batch_loop = self.phase, self._batch_loop, None
+        if phase is None or loop is None:
+            return
+        now = perf_counter()
+        # An epoch's first step also fills buffers, and no turn was timed before it.
+        if loop.steps > 1:
+            self._recent = [*self._recent[-8:], now - self._turn_began] if phase.steps > 2 else [now - self._turn_began]
+            phase.step_seconds = sorted(self._recent)[len(self._recent) // 2]
+            seen = self._measurable and loop is not self._outside
+            if phase.steps > WARM_UP_STEPS and self._work_began is not None and seen:
+                phase.wait_seconds += self._work_began - self._turn_began
+                phase.compute_seconds += now - self._work_began
+                phase.timed_steps += 1
+        self._turn_began, self._work_began = now, None
+        self._stepped()
+
+    def _batch_depth(self, loops: list[Loop]) -> int:
+        depth = len(loops) - 1
+        while depth > 0:
+            loop, parent = loops[depth], loops[depth - 1]
+            if not (parent.updated or (parent.data and not parent.counter and loop.repeats and not loop.data)):
+                break
+            depth -= 1
+        return depth
+
+    def _begin_epoch(self, loop: Loop, parent: Loop | None, loops: list[Loop]) -> None:
+        loop.updated = True
+        for each in loops:
+            each.trains = True
+        # What looked like a batch loop inside this one was a few updates of its first step.
+        for inner, _ in loop.phases.values():
+            self.total -= inner.steps
+            self.phases = [phase for phase in self.phases if phase is not inner]
+        loop.phases.clear()
+        owner = parent or loop
+        if loop.where in owner.phases:
+            phase = owner.phases[loop.where][0]
+        else:
+            phase = Phase(self.phases[-1].number + 1 if self.phases else 1, loop.where, self.total)
+            self.phases = [*self.phases[1 - MOST_PHASES :], phase]
+            described = self._guard("pipelines", self._describe, loop.source) or {}
+            length = described.pop("length", None)
+            phase.expected_steps = loop.most_steps if loop.most_steps < sys.maxsize else length
+            phase.pipeline = described
+        owner.phases[loop.where] = (phase, loop)
+        if parent is not None:
+            epochs = parent.counter if parent.counter and parent.counter.step == 1 else None
+            # A loop that resumes part of the way through does not tell whether it counts from 0 or from 1.
+            phase.epochs = len(epochs) if epochs and epochs.start in (0, 1) else None
+            phase.epoch = parent.turn + (epochs.start if epochs and epochs.start > 1 else 0)
+            phase.epochs_left = len(parent.counter) - parent.turn if parent.counter else None
+
+    def _count_epochs(self, loop: Loop) -> None:
+        """An epoch is known to be whole once the loop around it moves on: an error also leaves the batch loop."""
+        for phase, batch_loop in loop.phases.values():
+            if batch_loop is not loop:
+                phase.steps_per_epoch = max(phase.steps_per_epoch or 0, batch_loop.steps)
+
+
+def _call_site() -> tuple[int, ...]:
+    site = []
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        site.append(frame.f_lasti)
+        frame = frame.f_back
+    return tuple(site)

@@ -1,0 +1,173 @@
+"""From what was observed to a report. `run` and `watch()` both come here."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tfcheck.counters.totals import judge_totals
+from tfcheck.findings import Finding, NotChecked, Report, Severity
+from tfcheck.run import device, rules
+from tfcheck.run.observed import Observed, fact
+from tfcheck.run.record import finite
+from tfcheck.run.summary import eta_seconds, sections
+from tfcheck.training.facts import OutOfMemory
+from tfcheck.training.rules import judge as judge_training
+from tfcheck.training.series import Series
+
+PHASE_FACTS = (
+    "number", "where", "first_step", "steps", "epoch", "epochs", "step", "steps_per_epoch", "expected_steps", "step_seconds",
+)  # fmt: skip
+
+
+@dataclasses.dataclass
+class Judge:
+    subject: str
+    python: str
+    environ: Mapping[str, str]
+    has_card: bool
+    allow_cpu: bool = False
+    data: Path | None = None
+    record: Path | None = None
+    started: float = dataclasses.field(default_factory=time.time)
+    run: Observed = dataclasses.field(default_factory=Observed)  # the latest start of the script
+    restarts: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    rescues: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # of earlier starts
+    changes: list[str] = dataclasses.field(default_factory=list)  # how the run differs from a plain one
+    extra: list[Finding] = dataclasses.field(default_factory=list)
+    not_checked: list[NotChecked] = dataclasses.field(default_factory=list)
+    resident: Series = dataclasses.field(default_factory=Series)
+    bicubic_psnr: float | None = None
+    why_no_gpu: Finding | None = None
+    no_restart: str | None = None
+    status: str = "running"
+    exit_status: int | None = None
+
+    def report(self) -> Report:
+        facts = self.facts()
+        series = {name: each.points for name, each in self.run.training.series.items()}
+        measured = {name: each.points for name, each in {**self.run.timing, "resident_bytes": self.resident}.items()}
+        facts.update(finite({"series": series, "measured": measured}))
+        return Report(self.subject, list(self._findings()), list(self._not_checked()), facts, sections(facts))
+
+    def facts(self) -> dict[str, Any]:
+        """All but the series."""
+        run = self.run
+        rescues = [*self.rescues, *filter(None, [run.rescue])]
+        return {
+            "subject": self.subject,
+            "status": self.status,
+            "exit_status": self.exit_status,
+            "pid": os.getpid(),
+            "python": self.python,
+            "tensorflow_version": run.tensorflow_version,
+            "record": self.record and str(self.record),
+            "started": self.started,
+            "seconds": time.time() - self.started,
+            "steps": run.steps,
+            "phase": run.phase and run.phase["number"],
+            "phases": [{name: phase[name] for name in PHASE_FACTS} for phase in run.phases.values()],
+            "eta_seconds": eta_seconds(run.phase) if self.status == "running" else None,
+            "device": self.device,
+            "gpu_use": run.gpu_use,
+            "resident_bytes": self.resident.recent[-1].value if self.resident.count else None,
+            "bicubic_psnr": self.bicubic_psnr,
+            "recoveries": [*self.restarts, *run.recoveries],
+            "last_save": run.last_save and {name: run.last_save[name] for name in ("step", "path")},
+            "rescues": [{name: each[name] for name in ("step", "paths", "lines")} for each in rescues],
+            "changes": self.changes,
+        }
+
+    @property
+    def device(self) -> str | None:
+        placement = self.run.placement
+        if placement is None:
+            return None
+        return next((kind for kind in placement["ops"] if kind != "CPU"), "CPU")
+
+    def _findings(self) -> Iterator[Finding]:
+        run, facts = self.run, self.run.facts()
+        failure = run.error and run.error["failure"]
+        cause = self._why_on_cpu(failure)
+        if run.placement and run.placement["gpus"] and not (self.allow_cpu and self.device == "CPU"):
+            facts.placement = facts.placement or device.beside_gpu(run.placement, run.modules)
+        facts.bicubic_psnr = self.bicubic_psnr
+        facts.out_of_memory = self._out_of_memory(failure) if failure else None
+        findings = [
+            *filter(None, [cause]),
+            *self.extra,
+            *judge_training(facts),
+            *(self._explain(run.error["text"]) if run.error and not failure else ()),
+            *judge_totals(run.printed.phases),
+            *rules.nothing_saved(run, time.time() - self.started),
+        ]
+        codes = [finding.code for finding in findings]
+        yield from (finding for index, finding in enumerate(findings) if finding.code not in codes[:index])
+        # A restart is a recovery only once it has trained.
+        yield from rules.recovered([*(self.restarts if run.steps else ()), *run.recoveries])
+
+    def _why_on_cpu(self, failure: dict[str, Any] | None) -> Finding | None:
+        placement = self.run.placement
+        on_host = bool(failure and failure["during"] != "input" and (failure["device"] or "").startswith("CPU"))
+        if placement is None and on_host and self.has_card:
+            placement = {"gpus": 0, "variables": {}}
+        if placement is None or placement["gpus"]:
+            return None
+        idle_gpu_matters = self.has_card and (on_host or bool(self.run.recoveries))
+        if self.allow_cpu and not idle_gpu_matters:
+            return None
+        if self.why_no_gpu is None:
+            modules = self.run.modules
+            self.why_no_gpu = device.without_gpu(
+                placement["variables"], self.python, self.environ, modules, self.has_card
+            )
+        cause = self.why_no_gpu
+        is_fatal = (on_host and self.has_card) or (self.run.stopped or {}).get("reason") == "cpu"
+        fix = cause.fix + "\nOr pass --allow-cpu, to train on the CPU all the same." * (is_fatal and not on_host)
+        return dataclasses.replace(cause, severity=Severity.ERROR if is_fatal else Severity.WARNING, fix=fix)
+
+    def _out_of_memory(self, failure: dict[str, Any]) -> OutOfMemory:
+        reasons = [failure.get("not_recovered_because"), self.no_restart and f"no restart: {self.no_restart}"]
+        fields = {
+            "during": "setup" if failure.get("fixed") else failure["during"],
+            "place": f"step {self.run.steps + 1:,}" if failure["during"] == "step" else None,
+            "not_recovered_because": "; ".join(filter(None, reasons)) or "it struck outside any step",
+            "gpu_idle": self.has_card and self.device != "GPU",
+        }
+        # A network that is defined by running it on a whole batch fails in set-up, but not on a fixed cost.
+        if (
+            failure["during"] == "setup"
+            and len(failure["shape"] or ()) == 4
+            and failure["shape"][0] != failure["shape"][1]
+        ):
+            fields["during"] = None
+        return fact(OutOfMemory, {**failure, **fields})
+
+    def _explain(self, traceback: str) -> list[Finding]:
+        from tfcheck.logs.explain import explain
+
+        findings = explain(traceback)
+        size = re.search(r"Invalid PNG (?:data|header), (?:data )?size (\d+)", traceback)
+        if size and self.data:
+            from tfcheck.data.lookup import images_of_size
+
+            paths = tuple(map(str, images_of_size(self.data, int(size[1]))))
+            return [
+                dataclasses.replace(each, paths=paths) if each.code == "corrupt-image" else each for each in findings
+            ]
+        return findings
+
+    def _not_checked(self) -> Iterator[NotChecked]:
+        run = self.run
+        yield from self.not_checked
+        yield from (NotChecked(probe, f"tfcheck's own probe failed: {error}") for probe, error in run.faults.items())
+        if self.status != "running" and not run.steps and not run.training_began:
+            reason = "no training step was seen" if run.tensorflow_version else "the script did not import TensorFlow"
+            yield NotChecked("training", reason)
+        elif self.status != "running" and run.placement is None:
+            yield NotChecked("placement", "no convolution or matrix product was seen in the first steps")

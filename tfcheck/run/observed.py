@@ -1,0 +1,179 @@
+"""The agent's events, gathered into the facts that the rules judge. `run` and `watch()` both come here."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from tfcheck.counters.printed import Measured, PrintedCounters
+from tfcheck.logs.progress import read_progress
+from tfcheck.training.facts import FrozenWeights, InputWait, NonFinite, PsnrCall, Retracing, TrainingFacts
+from tfcheck.training.series import Series
+
+Event = dict[str, Any]
+# One-off waits, such as a cache that fills, weigh too much before this many steps.
+STEPS_TO_JUDGE_WAITING = 10
+# Keras and eager slicing take up to about this long to hand over a batch that is ready.
+HANDOVER_SECONDS = 0.005
+MOST_LISTED = 100
+
+
+class Observed:
+    def __init__(self) -> None:
+        self.training = TrainingFacts()
+        self.printed = PrintedCounters(self.training)
+        self.tensorflow_version: str | None = None
+        self.modules: list[str] = []
+        self.training_began = False
+        self.steps = 0
+        self.phases: dict[int, dict[str, Any]] = {}
+        self.phase: dict[str, Any] | None = None
+        self.timing = {"step_seconds": Series(), "wait_seconds": Series()}
+        self.batch_sizes: list[int] = []
+        self.replicas = 1
+        self.placement: Event | None = None
+        self.recoveries: list[dict[str, Any]] = []
+        self.written_folders: list[str] = []
+        self.last_save: Event | None = None
+        self.nothing_saved = False
+        self.rescue: Event | None = None
+        self.stopped: Event | None = None
+        self.error: Event | None = None
+        self.ended: Event | None = None
+        self.faults: dict[str, str] = {}
+        self.gpu_use: float | None = None
+        self._frozen: dict[str, FrozenWeights] = {}
+        self._retracing: dict[str | None, Retracing] = {}
+
+    def add(self, event: Event) -> None:
+        handler = getattr(self, "_on_" + event["event"].replace("-", "_"), None)
+        if handler:
+            handler(event)
+
+    def facts(self) -> TrainingFacts:
+        facts = self.training
+        facts.frozen, facts.retracing = list(self._frozen.values()), list(self._retracing.values())
+        facts.ended = self.ended is not None
+        waits = filter(None, map(self._input_wait, self.phases.values()))
+        facts.input_wait = max(waits, key=lambda wait: wait.wait_seconds / wait.compute_seconds, default=None)
+        return facts
+
+    def _input_wait(self, phase: dict[str, Any]) -> InputWait | None:
+        steps, waited = phase["timed_steps"], phase["wait_seconds"]
+        if steps < (STEPS_TO_JUDGE_WAITING / 2 if self.ended else STEPS_TO_JUDGE_WAITING):
+            return None
+        if waited < HANDOVER_SECONDS * steps or not phase["compute_seconds"]:
+            return None
+        return InputWait(waited, phase["compute_seconds"], steps, **phase["pipeline"], gpu_use=self.gpu_use)
+
+    def _measured(self, number: int | None, step: int | None) -> Measured:
+        phase = self.phases.get(number or 0, {})
+        return Measured(phase.get("steps_per_epoch"), phase.get("epochs"), step, number)
+
+    def _on_progress(self, event: Event) -> None:
+        before = self.phases.get(event["phase"])
+        numbers = [phase["number"] for phase in event["phases"]]
+        # A phase that is no longer listed was a critic's inner loop, or is long past.
+        kept = [(number, phase) for number, phase in self.phases.items() if numbers and number < min(numbers)]
+        self.phases = dict(kept[-MOST_LISTED:] + list(zip(numbers, event["phases"])))
+        self.steps, self.phase = event["steps"], self.phases.get(event["phase"])
+        for number in numbers:
+            self.printed.measure(self._measured(number, None))
+        phase = self.phase
+        if phase and phase["step_seconds"]:
+            self.timing["step_seconds"].add(self.steps, phase["step_seconds"])
+            timed = phase["timed_steps"] - (before["timed_steps"] if before else 0)
+            if timed > 0:
+                waited = phase["wait_seconds"] - (before["wait_seconds"] if before else 0)
+                self.timing["wait_seconds"].add(self.steps, waited / timed)
+
+    def _on_printed(self, event: Event) -> None:
+        if event["gap"]:
+            self.printed.skip()
+        for line, phase, step in event["lines"]:
+            # What is printed before any training, such as settings and downloads, counts nothing.
+            for record in read_progress(line) if step or "poch" in line else ():
+                if record.style != "keras":  # Keras's values come whole, as events
+                    self.printed.add(record, self._measured(phase, step))
+
+    def _on_values(self, event: Event) -> None:
+        values = event["values"]
+        if event["source"] == "tf.image.psnr":
+            values = {"val_psnr_computed": values["psnr"]}
+        self.training.record(event["step"], values)
+
+    def _on_tensorflow(self, event: Event) -> None:
+        self.tensorflow_version = event["version"]
+
+    def _on_module(self, event: Event) -> None:
+        self.modules.append(event["path"])
+
+    def _on_training(self, _: Event) -> None:
+        self.training_began = True
+
+    def _on_batch_size(self, event: Event) -> None:
+        self.batch_sizes, self.replicas = event["sizes"], event["replicas"]
+
+    def _on_batch(self, event: Event) -> None:
+        (lr_low, lr_high), (hr_low, hr_high) = event["lr"], event["hr"]
+        if min(lr_high, hr_high) > 0 and (max(lr_high / hr_high, hr_high / lr_high) > 20):
+            clue = f"LR pixels span {lr_low:.3g} to {lr_high:.3g}, and HR pixels {hr_low:.3g} to {hr_high:.3g}"
+            self.training.plateau_clues[:] = [clue]
+
+    def _on_placement(self, event: Event) -> None:
+        if self.placement is None or not self.placement["ops"] or "GPU" in event["ops"]:
+            self.placement = event
+
+    def _on_recovery(self, event: Event) -> None:
+        if len(self.recoveries) < MOST_LISTED:
+            self.recoveries.append({key: value for key, value in event.items() if key not in ("event", "time")})
+
+    def _on_writes(self, event: Event) -> None:
+        self.written_folders.append(event["folder"])
+
+    def _on_saved(self, event: Event) -> None:
+        self.last_save = event
+
+    def _on_nothing_saved(self, _: Event) -> None:
+        self.nothing_saved = True
+
+    def _on_rescue(self, event: Event) -> None:
+        self.rescue = event
+
+    def _on_stopped(self, event: Event) -> None:
+        self.stopped = event
+        if event["reason"] == "non-finite":
+            self.training.non_finite = None
+            self._on_non_finite(event)
+
+    def _on_error(self, event: Event) -> None:
+        self.error = event
+
+    def _on_ended(self, event: Event) -> None:
+        self.ended = event
+
+    def _on_fault(self, event: Event) -> None:
+        self.faults[event["probe"]] = event["error"]
+
+    def _on_non_finite(self, event: Event) -> None:
+        self.training.non_finite = self.training.non_finite or fact(NonFinite, event)
+
+    def _on_frozen(self, event: Event) -> None:
+        self._frozen.setdefault(event["network"], fact(FrozenWeights, event))
+
+    def _on_thawed(self, event: Event) -> None:
+        self._frozen.pop(event["network"], None)
+
+    def _on_retracing(self, event: Event) -> None:
+        self._retracing[event["where"]] = fact(Retracing, {**event, "training": True})
+
+    def _on_psnr_call(self, event: Event) -> None:
+        self.training.psnr_calls.append(fact(PsnrCall, event))
+
+
+def fact(kind: Any, fields: dict[str, Any]) -> Any:
+    """The dataclass `kind`, from those of `fields` that it has."""
+    names = {field.name for field in dataclasses.fields(kind)}
+    return kind(
+        **{name: tuple(each) if isinstance(each, list) else each for name, each in fields.items() if name in names}
+    )
