@@ -11,7 +11,10 @@ PEER = "importing TensorFlow and listing devices"
 WORK = {
     "peer": ["-c", "import tensorflow as tf; tf.config.list_physical_devices()"],
     "`env --quick`": ["-m", "tfcheck", "env", "--quick", "--allow-cpu"],
-    "`check_env(quick=True)`, with its import": ["-c", "from tfcheck.env.check import check_env; check_env(quick=True)"],
+    "`check_env(quick=True)`, with its import": [
+        "-c",
+        "from tfcheck.env.check import check_env; check_env(quick=True)",
+    ],
     "`env`": ["-m", "tfcheck", "env", "--allow-cpu"],
 }
 

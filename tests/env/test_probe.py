@@ -11,9 +11,11 @@ from tests.env.support import environment, needs_doubles
 from tests.support import codes, tfcheck_json
 from tfcheck.env import summary
 from tfcheck.env.check import check_env
-from tfcheck.env.facts import Card, Driver, EnvFacts
+from tfcheck.env.facts import Card, Driver, EnvFacts, Op
 from tfcheck.env.probing import read_probe
 from tfcheck.env.rules import judge
+
+FAILED_HANDLE = Op("matmul", "GPU:0", error="Could not create cudnn handle")
 
 
 @pytest.mark.parametrize(
@@ -77,6 +79,24 @@ print(json.dumps([events, probe.time_convolution(tf, "CPU:1")]))
     assert results.pop("matmul")["difference"] == pytest.approx(0.05, abs=1e-4)
     assert len(results) >= 3 and all(end["difference"] < 1e-5 for end in results.values())
     assert seconds > 0
+
+
+@pytest.mark.parametrize(
+    ("after", "outcome"),
+    [(Op("matmul", "GPU:0", "GPU:0"), "it works, and the GPU computes"), (FAILED_HANDLE, "it did not help")],
+)
+@needs_doubles
+def test_what_the_trial_of_a_fix_says(installation, doubles, monkeypatch, after, outcome):
+    """Recorded probes, since the doubles cannot compute."""
+
+    def recorded_probe(facts, timeout, seeded=False):
+        op = after if facts.variables.get("TF_FORCE_GPU_ALLOW_GROWTH") else FAILED_HANDLE
+        events = [{"imported": "2.21.0"}, {"listed": ["GPU:0"]}, {"op": op.name, "device": op.device}]
+        return read_probe(facts, [*events, {"ran_on": op.ran_on, "error": op.error}], "", "")
+
+    monkeypatch.setattr("tfcheck.env.check.run_probe", recorded_probe)
+    (finding,) = check_env(installation.tensorflow().python, environ=environment(doubles)).findings
+    assert (finding.code, outcome in finding.fix) == ("cudnn-init-failed", True)
 
 
 @pytest.mark.tensorflow

@@ -175,7 +175,15 @@ def test_what_an_uninstall_leaves_is_no_tensorflow(installation):
     installation.record("tensorflow", "2.21.0")
     installation.write("tensorflow/__pycache__/x")
     (finding,) = check_env(installation.python).findings
-    assert (finding.code, "--force-reinstall" in finding.fix) == ("tensorflow-missing", True)
+    assert (finding.code, "uninstall -y tensorflow\n" in finding.fix) == ("tensorflow-missing", True)
+
+
+@pytest.mark.parametrize(("installer", "expected"), [("pip", ["tensorflow-conflict"]), ("conda", [])])
+def test_two_records_of_tensorflow(installation, doubles, installer, expected):
+    installation.tensorflow().record("tensorflow_cpu", "2.21.0")
+    for name in ("tensorflow", "tensorflow_cpu"):
+        installation.write(f"{name}-2.21.0.dist-info/INSTALLER", installer)
+    assert [each.code for each in quick(installation, doubles).findings] == expected
 
 
 def test_a_program_that_is_no_python():

@@ -49,6 +49,7 @@ QUIET = {
     "Metal that computes": machine({"tensorflow-metal": "1.2.0", "tensorflow-macos": "2.19.1"}, **MAC, **WORKS),
     "ROCm": machine(**NO_DRIVER, has_rocm=True, has_cuda=False),
     "tensorflow-gpu as a twin": machine({"tensorflow-gpu": "2.19.1"}),
+    "TensorLayer on tf_keras": machine({"tensorlayer": "2.2.5"}, variables={"TF_USE_LEGACY_KERAS": "1"}),
     "NumPy 2 with 2.18 or later": machine({"numpy": "2.1.0"}),
     "a libdevice warning alone": machine(said={Sign.LIBDEVICE_WARNING: "Can't find libdevice directory"}),
 }

@@ -35,7 +35,7 @@ def _origin(module: str) -> str | None:
 def _distributions(search_path: list[str]) -> dict[str, tuple[str, str]]:
     """The version and metadata folder of each, read from folder names: importlib.metadata is slow, and not in 3.7."""
     found: dict[str, tuple[str, str]] = {}
-    for folder in filter(os.path.isdir, search_path):
+    for folder in (each for each in search_path if os.path.isdir(each) and os.access(each, os.R_OK)):
         for match in filter(None, map(METADATA_FOLDER.fullmatch, sorted(os.listdir(folder), reverse=True))):
             found.setdefault(re.sub(r"[_.]+", "-", match[1]).lower(), (match[2], os.path.join(folder, match[0])))
     return found

@@ -20,7 +20,7 @@ from tfcheck.cli.output import conclude, json_option, python_option
 @click.option(
     "--timeout",
     type=click.IntRange(1, 86400),
-    default=180,
+    default=120,
     show_default=True,
     metavar="SECONDS",
     help="How long TensorFlow may take to import and compute.",

@@ -24,7 +24,7 @@ def check_env(
     allow_cpu: bool = False,
     save: str | os.PathLike[str] | None = None,
     against: str | os.PathLike[str] | None = None,
-    timeout: float = 180.0,
+    timeout: float = 120.0,
     environ: Mapping[str, str] | None = None,
 ) -> Report:
     """Find the first broken link between `python` and a GPU that computes. Raises CannotCheck if that cannot be tried.

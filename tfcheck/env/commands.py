@@ -43,7 +43,7 @@ def gpu_wheel(facts: EnvFacts) -> str:
 
 
 def has_cuda_extra(facts: EnvFacts) -> bool:
-    """That of 2.14 does not count: it asks for a TensorRT that PyPI lacks."""
+    """That of 2.14 does not count: it cannot be installed on Python 3.11."""
     return facts.host.system != "Windows" and facts.release >= (2, 15)
 
 

@@ -25,6 +25,13 @@ def read_installed(python: str, environ: Mapping[str, str]) -> tuple[Python, Bui
         words = child.stderr.strip().rpartition("\n")[2] or child.ending
         raise CannotCheck(f"{python} does not run as Python 3.7 or newer ({words}). Name another with --python.")
     distributions = answers[0].pop("distributions")
+    # conda chose what it installed, and can record one build under two names.
+    by_conda = [
+        name
+        for name in DISTRIBUTIONS
+        if name in distributions and "conda" in _text(Path(distributions[name][1], "INSTALLER"))
+    ]
+    distributions = {name: each for name, each in distributions.items() if name not in by_conda[1:]}
     found = Python(path=python, packages={name: version for name, (version, _) in distributions.items()}, **answers[0])
     made_by_uv = "\nuv = " in _text(Path(found.prefix or "", "pyvenv.cfg"))
     found.installer = "uv" if made_by_uv and "pip" not in found.packages else "pip"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import re
@@ -53,8 +54,12 @@ def refuse_other_file(path: Path) -> None:
     if not path.parent.is_dir():
         raise CannotCheck(f"--save {path}: the folder {path.parent} does not exist.")
     # An empty file is what mktemp leaves, and holds nothing to lose.
-    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _document(path))):
-        raise CannotCheck(f"--save {path}: it exists and is not a saved environment, so it stays. Choose another name.")
+    if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+        return
+    with contextlib.suppress(ValueError):
+        if path.is_file() and _document(path):
+            return
+    raise CannotCheck(f"--save {path}: it exists and is not a saved environment, so it stays. Choose another name.")
 
 
 def write(path: Path, now: Snapshot, report: Report) -> None:
@@ -64,9 +69,10 @@ def write(path: Path, now: Snapshot, report: Report) -> None:
 
 
 def load(path: Path) -> Snapshot:
-    document = _document(path)
-    if document is None:
-        raise CannotCheck(f"--against {path}: it is not a file that `tfcheck env --save` wrote.")
+    try:
+        document = _document(path)
+    except ValueError as error:
+        raise CannotCheck(f"--against {path}: this is not a file as `tfcheck env --save` writes it; {error}.") from None
     if document.get("format") != FORMAT:
         raise CannotCheck(f"--against {path}: its format is {document.get('format')!r}. Upgrade tfcheck to read it.")
     parts = {name: document.get(name) for name in (*TEXT_PARTS, "results")}
@@ -89,14 +95,19 @@ def compare(earlier: Snapshot, now: Snapshot, report: Report) -> None:
 
 
 def _is_samples(values: Any) -> bool:
-    return isinstance(values, list) and all(value is None or isinstance(value, (int, float)) for value in values)
+    return isinstance(values, list) and all(
+        value is None or (isinstance(value, (int, float)) and abs(value) < 1e300) for value in values
+    )
 
 
-def _document(path: Path) -> dict[str, Any] | None:
+def _document(path: Path) -> dict[str, Any]:
+    """Raises ValueError, with the reason, if it is not a saved environment."""
     with path.open("rb") as file:
         content = file.read(LARGEST_BYTES)
     try:
         document = json.loads(content)
-    except (ValueError, RecursionError):
-        return None
-    return document if isinstance(document, dict) and document.get("kind") == KIND else None
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"it is not JSON: {error}") from None
+    if not isinstance(document, dict) or document.get("kind") != KIND:
+        raise ValueError(f'its "kind" is not "{KIND}"')
+    return document

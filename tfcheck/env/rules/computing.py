@@ -48,11 +48,13 @@ def cudnn_fails(facts: EnvFacts) -> Finding | None:
 def gpu_op_failed(facts: EnvFacts) -> Finding | None:
     for op in facts.gpu_ops:
         if op.error or op.ran_on != op.device:
+            slow = "The driver may still be compiling kernels for the card: allow more time with --timeout."
             return error(
                 "gpu-op-failed",
                 f"{tensorflow(facts)} lists {op.device}, but cannot compute on it",
                 f"{op.name}: {op.error or f'it ran on {op.ran_on}'}",
                 lines(
+                    slow if "did not finish" in (op.error or "") else None,
                     "See that `nvidia-smi` works, and reboot. If it stays, install the libraries again:",
                     _reinstall(facts),
                 ),

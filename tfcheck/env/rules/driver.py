@@ -27,7 +27,9 @@ def driver_mismatched(facts: EnvFacts) -> Finding | None:
     driver = facts.driver
     forward = driver.cu_init == "COMPAT_NOT_SUPPORTED_ON_DEVICE"
     measured = driver.cu_init == "SYSTEM_DRIVER_MISMATCH" or driver.nvml_error == "LibRmVersionMismatch"
-    if facts.gpu_listed or not (forward or measured or Sign.DRIVER_MISMATCH in facts.said):
+    # In a log, another process may have failed while the training has its GPU.
+    is_cleared = facts.gpu_computed or (facts.gpu_listed and driver.loads is None)
+    if is_cleared or not (forward or measured or Sign.DRIVER_MISMATCH in facts.said):
         return None
     return error(
         "driver-too-old",

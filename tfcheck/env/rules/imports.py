@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from tfcheck.env.commands import gpu_wheel, pip, set_variables
-from tfcheck.env.facts import DISTRIBUTIONS, EnvFacts, Sign, Version, numbers
+from tfcheck.env.facts import DISTRIBUTIONS, EnvFacts, Sign, Version, dotted, numbers
 from tfcheck.env.rules.wording import error, lines, tensorflow
 from tfcheck.findings import Finding
 
@@ -22,14 +22,15 @@ def tensorflow_missing(facts: EnvFacts) -> Finding | None:
         return None
     wheel = gpu_wheel(facts) if facts.host.has_card and facts.host.system != "Windows" else "tensorflow"
     # Removing one of two distributions takes the files of both, and leaves the other's record.
-    again = ["--force-reinstall"] * any(name in facts.python.packages for name in DISTRIBUTIONS)
+    left = [name for name in DISTRIBUTIONS if name in facts.python.packages]
     return error(
         "tensorflow-missing",
         "TensorFlow is not installed in this interpreter",
         facts.said.get(Sign.NO_TENSORFLOW) or f"{facts.python.path} (Python {facts.python.version}) cannot find it",
         lines(
             "If you train in another environment, name its Python with --python. Otherwise:",
-            pip(facts, "install", *again, wheel),
+            pip(facts, "uninstall", *left) if left else None,
+            pip(facts, "install", wheel),
         ),
     )
 
@@ -129,11 +130,15 @@ def legacy_keras_missing(facts: EnvFacts) -> Finding | None:
         "TF_USE_LEGACY_KERAS asks for Keras 2, which is not installed",
         "The variable is set, and there is no tf_keras, so tf.keras cannot be imported",
         lines(
-            pip(facts, "install", "tf-keras=={}.{}.*".format(*facts.release)),
+            pip(facts, "install", keras_2_wheel(facts)),
             "Or use Keras 3:",
             set_variables(facts, {"TF_USE_LEGACY_KERAS": None}),
         ),
     )
+
+
+def keras_2_wheel(facts: EnvFacts) -> str:
+    return f"tf-keras=={dotted(facts.release)}.*"
 
 
 def wants_legacy_keras(facts: EnvFacts) -> bool:

@@ -95,7 +95,7 @@ def _fix(card: Card, facts: EnvFacts) -> str:
             f"Use TensorFlow {first} or later; the newest need Python 3.10:", pip(facts, "install", "--upgrade", wheel)
         )
     return lines(
-        "Use a build that knows the card: NVIDIA's container nvcr.io/nvidia/tensorflow:25.02-tf2-py3 runs on RTX 50.",
+        "Use a build that knows the card: NVIDIA's TensorFlow container 25.02 runs on RTX 50.",
         "Or try the newest release. Installing the driver again does not help.",
         pip(facts, "install", "--upgrade", "tensorflow[and-cuda]"),
     )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from tfcheck.env.commands import pip
+from tfcheck.env.commands import pip, set_variables
 from tfcheck.env.facts import EnvFacts, numbers
+from tfcheck.env.rules.imports import keras_2_wheel, wants_legacy_keras
 from tfcheck.env.rules.wording import lines, tensorflow, warning
 from tfcheck.findings import Finding, Severity
 
@@ -51,13 +52,13 @@ def h5py_too_new(facts: EnvFacts) -> Finding | None:
 
 def tensorlayer_on_keras_3(facts: EnvFacts) -> Finding | None:
     tensorlayer = facts.python.packages.get("tensorlayer")
-    if numbers(tensorlayer)[:1] != (2,) or facts.release < (2, 16):
+    if numbers(tensorlayer)[:1] != (2,) or facts.release < (2, 16) or wants_legacy_keras(facts):
         return None
     return warning(
         "keras-version-mismatch",
-        f"TensorLayer {tensorlayer} does not work with Keras 3",
-        f"{tensorflow(facts)} comes with Keras 3; 2.15 was the last release with Keras 2",
-        lines("With Python 3.11 or older:", pip(facts, "install", "tensorflow<2.16")),
+        f"TensorLayer {tensorlayer} and its scripts are written for Keras 2",
+        f"{tensorflow(facts)} comes with Keras 3, whose optimizers refuse their Adam(tf.Variable(rate))",
+        lines(pip(facts, "install", keras_2_wheel(facts)), set_variables(facts, {"TF_USE_LEGACY_KERAS": "1"})),
     )
 
 
