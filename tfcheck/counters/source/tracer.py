@@ -271,7 +271,8 @@ class Tracer(Calls):
         counted = {name for name in map(syntax.incremented, node.body) if name and bindings[name] == 1}
         for key in filter(None, map(self._key, filter(syntax.is_path, targets))):
             if before := self.trace.read(key):
-                by_hand = key[1] in counted and isinstance(key[0], Scope)
+                # One that outlives this call may not start from the same value in the next.
+                by_hand = key[1] in counted and key[0] is self.scope
                 self.trace.write(
                     key,
                     Term("counter", value=Counter(loop, before)) if by_hand else Term("unknown", before),

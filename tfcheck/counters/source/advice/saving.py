@@ -19,14 +19,13 @@ MOST_PASSES = 5000  # for which a condition is tried
 
 def nothing_saved(script: Script) -> Finding | None:
     saves = [call for call in script.trace.calls if _saves(call)]
-    if script.trace.unread or any(can_run(script, call.context) for call in saves):
+    if script.trace.unread or any(can_run(script, _schedule(call)) for call in saves):
         return None
     training = [call for call in script.training_calls if can_run(script, call.context)]
     if not training:
         return None
     if not saves:
         return _no_save_at_all(script, training)
-    # A save that a switch turns off is the user's choice.
     return next(
         (_never_due(script, call) for call in saves if _periods(call) and can_run(script, _switches(call))), None
     )
@@ -51,6 +50,11 @@ def _no_save_at_all(script: Script, training: list[Call]) -> Finding | None:
 
 def _periods(save: Call) -> list[Condition]:
     return [each for each in conditions_in(save.context) if any(term.op == "counter" for term in sources(each.test))]
+
+
+def _schedule(save: Call) -> Context:
+    """Its context without the switches, which are the user's choice, or state that changes as the script runs."""
+    return (*loops_in(save.context), *_periods(save))
 
 
 def _switches(save: Call) -> Context:
