@@ -91,7 +91,8 @@ QUIET = {
     "settings from a file": "c = dict(n=10)\nc.update(read())\nepochs = c['n']" + PERIODIC,
     "settings by mode": "c = dict()\nif long:\n    c['n'] = 99\nelse:\n    c['n'] = 5\nepochs = c['n']" + PERIODIC,
     "saving switched off": "keep = False\nif keep:" + textwrap.indent(PERIODIC, "    ") + LOOP,
-    "a global step": "n = 0\ndef one():\n    global n\n    for x in data:\n        n += 1\n        model.train_on_batch(x)\n"
+    "a global step": "n = 0\ndef one():\n    global n\n    for x in data:\n"
+    "        n += 1\n        model.train_on_batch(x)\n"
     "        if n % 20 == 0:\n            model.save('m')\nfor e in range(epochs):\n    one()",
     "a save that keeps its own count": "c = dict(n=1)\ndef tick():\n    if c['n'] % 5 == 0:\n        model.save('m')\n"
     "    c['n'] += 1" + PERIODIC + "\n    tick()",
