@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import traceback
 from typing import Any, Callable, Dict, Tuple
+
+from tfcheck.agent.frames import OURS
 
 Args = Tuple[Any, ...]
 Kwargs = Dict[str, Any]
@@ -13,7 +16,8 @@ INHERITED = object()
 
 
 class Hooks:
-    def __init__(self) -> None:
+    def __init__(self, guard: Guard | None = None) -> None:
+        self._guard = guard
         self._replaced: list[tuple[Any, str, Any]] = []
 
     def replace(self, owner: Any, name: str, value: Any) -> None:
@@ -21,11 +25,26 @@ class Hooks:
         setattr(owner, name, value)
 
     def wrap(self, owner: Any, name: str, around: Around) -> None:
-        original = getattr(owner, name)
+        """Should `around` break before it has reached the original, the original is called as if there were no hook."""
+        original, guard = getattr(owner, name), self._guard
 
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            return around(original, args, kwargs)
+            reached = False
+
+            def reach(*args: Any, **kwargs: Any) -> Any:
+                nonlocal reached
+                reached = True
+                return original(*args, **kwargs)
+
+            reach.__wrapped__ = original  # type: ignore[attr-defined]
+            try:
+                return around(reach, args, kwargs)
+            except Exception as error:
+                if reached or guard is None or not _is_ours(error):
+                    raise
+                guard.retire(f"the hook on {name}", error)
+            return original(*args, **kwargs)
 
         # AutoGraph goes by this name to decide what it must not convert.
         wrapper.__module__ = "tensorflow"
@@ -38,6 +57,11 @@ class Hooks:
                 delattr(owner, name)
             else:
                 setattr(owner, name, value)
+
+
+def _is_ours(error: Exception) -> bool:
+    paths = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return type(error).__module__ == "builtins" and all(path.startswith(OURS) for path in paths)
 
 
 class Guard:

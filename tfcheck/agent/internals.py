@@ -20,6 +20,7 @@ MODULES = {
     "func_graph": ("framework.func_graph",),
     "function": ("eager.def_function",),
     "native": ("pywrap_tfe", "pywrap_tensorflow"),
+    "op_registry": ("framework.op_def_registry",),
     "ops": ("framework.ops",),
     "record": ("eager.record", "eager.tape"),
     "resource_ops": ("ops.gen_resource_variable_ops",),

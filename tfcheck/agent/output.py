@@ -14,9 +14,7 @@ LONGEST_PIECE = 2000
 class Printed:
     def __init__(self, position: Callable[[], tuple[int | None, int]]) -> None:
         self._position = position
-        self._pieces: collections.deque[tuple[str, str, tuple[int | None, int]]] = collections.deque(
-            maxlen=MOST_WAITING
-        )
+        self._pieces: collections.deque[tuple[str, str, Any]] = collections.deque(maxlen=MOST_WAITING)
         self._unfinished: dict[str, str] = {}
 
     def follow(self, hooks: Hooks, name: str, stream: Any) -> None:

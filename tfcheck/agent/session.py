@@ -40,7 +40,8 @@ class Session:
     def __init__(self, outbox: Outbox, on_oom: str, needs_gpu: bool, halt: Callable[[str], NoReturn]) -> None:
         self.on_oom, self._needs_gpu, self._halt = on_oom, needs_gpu, halt
         self.emit, self.flush = outbox.emit, outbox.flush
-        self.guard, self.hooks, self.tap = Guard(self.emit), Hooks(), Tap()
+        self.guard = Guard(self.emit)
+        self.hooks, self.tap = Hooks(self.guard), Tap()
         self.steps = Steps(self.guard, self._stepped, describe_source)
         self.trained = Trained()
         self.health = Health(self.emit, self.steps, self.trained)

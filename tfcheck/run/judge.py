@@ -21,7 +21,8 @@ from tfcheck.training.rules import judge as judge_training
 from tfcheck.training.series import Series
 
 PHASE_FACTS = (
-    "number", "where", "first_step", "steps", "epoch", "epochs", "step", "steps_per_epoch", "expected_steps", "step_seconds",
+    "number", "where", "first_step", "steps", "epoch", "epochs", "step", "steps_per_epoch", "expected_steps",
+    "step_seconds",
 )  # fmt: skip
 
 

@@ -40,8 +40,8 @@ def recovered(recoveries: list[dict[str, Any]]) -> Iterator[Finding]:
             Severity.WARNING,
             f"Memory ran out, and the script was restarted with a batch of {last['to']} in place of {first['from']}",
             "\n".join(map(describe_restart, restarted)),
-            f"To keep this batch, set it to {last['to']} at {last['source']}. The effective batch has changed, and with it "
-            "BatchNorm's statistics, the steps in an epoch and any schedule that counts steps.",
+            f"To keep this batch, set it to {last['to']} at {last['source']}. The effective batch has changed,\n"
+            "and with it BatchNorm's statistics, the steps in an epoch and any schedule that counts steps.",
         )
 
 

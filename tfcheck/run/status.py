@@ -15,7 +15,7 @@ SAVE_CURSOR, RESTORE_CURSOR = "\x1b7", "\x1b8"
 
 
 class Status:
-    """On a terminal, the last row is taken out of scrolling and holds the status. In a pipe, it is a line now and then."""
+    """On a terminal, the status has the last row, taken out of scrolling. In a pipe, it is a line now and then."""
 
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty() and sys.platform != "win32" and os.environ.get("TERM", "dumb") != "dumb"

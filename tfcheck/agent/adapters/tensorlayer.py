@@ -80,7 +80,8 @@ def install(session: Session, package: Any) -> None:
 def converting_call(session: Session, framework: Framework, original: Any, args: Args, kwargs: Kwargs) -> Any:
     """AutoGraph stops at our hook, and would have gone on into the network's own Python."""
     if tracing():
-        original = private.autograph.tf_convert(original, private.autograph_context.control_status_ctx(), False)
+        context = private.autograph_context.control_status_ctx()
+        original = private.autograph.tf_convert(original.__wrapped__, context, False)
     return session.network_call(framework, original, args, kwargs)
 
 

@@ -35,7 +35,7 @@ class Functions:
         attempt = session.current_attempt()
         if attempt is not None and attempt.lean is not None:
             return _call_nested(attempt, original, args, kwargs)
-        if not session.can_begin() or private.function.RUN_FUNCTIONS_EAGERLY:
+        if not session.can_begin() or _runs_eagerly(function):
             return original(*args, **kwargs)
         step = vars(function).get("_tfcheck_step") or vars(function).setdefault("_tfcheck_step", Step(caller()))
 
@@ -83,7 +83,7 @@ class Functions:
         else:
             outputs = original(*args, **kwargs)
         traits.runs += 1
-        traits.python, attempt.destroyed = None, False
+        attempt.destroyed = False
         if traits.trains:
             attempt.updated = True
             session.guard("health", session.health.graph_trained, traits.updates, outputs)
@@ -157,13 +157,15 @@ def _call_twin(attempt: Attempt, original: Any, args: Args, kwargs: Kwargs) -> A
 
 def _trace_again(twin: Any, failed: Traits, args: Args, kwargs: Kwargs) -> Traits:
     """The body runs once more. It must find what the first trace found, and leave no mark."""
-    now = PythonState([twin, *args, *kwargs.values()])
+    now = [PythonState([twin, *args, *kwargs.values()])]
     if failed.python is not None:
+        now.append(failed.python.renewed())
         failed.python.restore()
     try:
         return traits_of(twin.get_concrete_function(*args, **kwargs).graph)
     finally:
-        now.restore()
+        for state in now:
+            state.restore()
 
 
 def _call_nested(attempt: Attempt, original: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -178,6 +180,12 @@ def _call_nested(attempt: Attempt, original: Any, args: Args, kwargs: Kwargs) ->
     if id(function) not in plan.functions:
         plan.functions[id(function)] = (function, _twin(function))
     return original(plan.functions[id(function)][1], *args[1:], **kwargs)
+
+
+def _runs_eagerly(function: Any) -> bool:
+    return getattr(function, "_run_functions_eagerly", None) or getattr(
+        private.function, "RUN_FUNCTIONS_EAGERLY", False
+    )
 
 
 def _twin(function: Any) -> Any:

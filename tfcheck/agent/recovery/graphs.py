@@ -20,7 +20,7 @@ class Traits:
         self.takes_gradients = self.calls_networks = self.xla = self.random = self.draws = False
         self.batch: int | None = None
         self.runs = 0
-        self.python: PythonState | None = None  # as it was just before tracing, until the graph has run
+        self.python: PythonState | None = None  # as it was just before tracing
 
     def include(self, inner: Traits) -> None:
         self.updates.update(inner.updates)
@@ -35,7 +35,9 @@ class Traits:
 
 
 def traits_of(graph: Any) -> Traits:
-    return vars(graph).get("_tfcheck_traits") or vars(graph).setdefault("_tfcheck_traits", Traits())
+    if not hasattr(graph, "_tfcheck_traits"):
+        graph._tfcheck_traits = Traits()
+    return graph._tfcheck_traits
 
 
 def being_traced() -> Iterator[Traits]:
@@ -43,7 +45,8 @@ def being_traced() -> Iterator[Traits]:
     graph = tf.compat.v1.get_default_graph()
     while graph is not None:
         yield traits_of(graph)
-        graph = graph.outer_graph if graph.building_function and graph.outer_graph.building_function else None
+        outer = getattr(graph, "outer_graph", None)
+        graph = outer if outer is not None and outer.building_function else None
 
 
 def read_ops(graph: Any) -> None:

@@ -104,6 +104,8 @@ class Journal(Listener):
                 value = private.resource_ops.read_variable_op(handle, tf.as_dtype(contents[0].dtype))
             except (tf.errors.FailedPreconditionError, tf.errors.NotFoundError):
                 return  # this write gives it its first value
+        if not value._num_elements():
+            return  # the same, in releases where a new variable reads as empty
         held = hold or byte_count(value) <= LARGEST_HELD_BYTES
         self._variables[handle._id] = (handle, value if held else value.numpy())
 

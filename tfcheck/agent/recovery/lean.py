@@ -198,6 +198,9 @@ def _same_shape(first: Any, second: Any) -> bool:
 @functools.lru_cache(maxsize=None)
 def _is_pure(kind: str) -> bool:
     """Whether running the op again gives the same outputs, and has no other effect."""
-    definition = tf.Graph()._get_op_def(kind)
+    registry = private.op_registry
+    definition = registry.get(kind) if hasattr(registry, "get") else registry.get_registered_ops().get(kind)
+    if definition is None:
+        return False  # the call of a function
     calls = any("func" in attribute.type for attribute in definition.attr)
     return not definition.is_stateful and not calls and "PyFunc" not in kind and kind != "IdentityN"

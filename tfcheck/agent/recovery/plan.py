@@ -17,8 +17,8 @@ from tfcheck.agent.tap import Tap
 
 # Each failed try costs the allocator's wait of 10 s, so the first is sized with room to spare.
 EXACT_PIECES = 8
-EXACT_SHARE = 1 / 4  # of free memory, for all the activations of one piece
-APPROXIMATE_SHARE = 0.6  # for what a piece needs at once
+EXACT_SHARE = 1 / 4  # of free memory, for what a piece needs at once
+APPROXIMATE_SHARE = 0.6
 WORKING_COPIES = 4  # of the largest activation: an op's input and output, and their gradients
 SMALLEST_TILE = 48
 
@@ -88,11 +88,11 @@ class Plan:
         if verdict.refusal:
             return batch
         total, largest = verdict.bytes_per_value * values, verdict.largest_per_value * values
+        at_once = WORKING_COPIES * largest + 2 * math.sqrt(total * largest)
         if verdict.coupling:
             if not self.approximate:
                 self.can_approximate = self.can_approximate or batch >= 4
                 return batch
-            at_once = WORKING_COPIES * largest + 2 * math.sqrt(total * largest)
             if self.free_bytes and batch * at_once < self.free_bytes / 8:
                 self.can_shrink = not self.leanest
                 return 2 if self.leanest else batch
@@ -102,7 +102,7 @@ class Plan:
             return 1
         if self.free_bytes and batch * total < self.free_bytes / 16:
             return batch
-        fitting = EXACT_SHARE * self.free_bytes / (total + 1) if self.free_bytes else batch
+        fitting = EXACT_SHARE * self.free_bytes / (at_once + 1) if self.free_bytes else batch
         return max(min(int(fitting), math.ceil(batch / EXACT_PIECES)), 1)
 
     def _tiled(self, call: NetworkCall, verdict: Verdict, part: Any) -> Any:

@@ -46,6 +46,15 @@ class PythonState:
         self._seen.clear()
         self._random_states = self.random_states()
 
+    def renewed(self) -> PythonState:
+        """The same holders of state, with what they hold now."""
+        state = copy.copy(self)
+        state._slots = [(space, name, space.get(name, ABSENT)) for space, name, _ in self._slots]
+        state._copies = [(container, copy.copy(container)) for container, _ in self._copies]
+        self._lengths.clear()  # what a rewind cut from a long list could not be given back
+        state._random_states = self.random_states()
+        return state
+
     def random_states(self) -> list[Any]:
         return [_state_of(generator) for generator in self._generators]
 

@@ -1,0 +1,84 @@
+"""Each shape of script in data/shapes, run with enough memory and then under tfcheck with too little."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+SCRIPTS = Path(__file__).resolve().parents[2] / "data" / "shapes"
+PLENTY_MB = 8000
+
+
+class Shape(NamedTuple):
+    name: str
+    cap_mb: int
+    rung: str
+    script: str = "keras_shapes.py"
+    package: str = "tensorflow"
+
+
+SHAPES = [
+    Shape("eager_gan", 90, "pieces"),
+    Shape("eager_batchnorm", 170, "segments"),
+    Shape("eager_alternating", 90, "pieces"),
+    Shape("eager_dropout", 125, "segments"),
+    Shape("gradient_penalty", 180, "pieces"),
+    Shape("function_gan", 100, "pieces"),
+    Shape("function_batchnorm", 170, "segments"),
+    Shape("function_signature", 100, "pieces"),
+    Shape("function_xla", 100, "pieces"),
+    Shape("fit", 90, "pieces"),
+    Shape("fit_arrays", 100, "pieces"),
+    Shape("fit_sequence", 170, "segments"),
+    Shape("fit_eagerly", 90, "pieces"),
+    Shape("fit_train_step", 100, "pieces"),
+    Shape("train_on_batch", 100, "pieces"),
+    Shape("mirrored_fit", 100, "pieces"),
+    Shape("mirrored_run", 190, "segments"),
+    Shape("predict_batch", 200, "pieces"),
+    Shape("predict_whole_image", 200, "tiles"),
+    Shape("eager_whole_image", 200, "tiles"),
+    Shape("tensorlayer", 190, "segments", "tensorlayer_gan.py", "tensorlayer"),
+    Shape("tensorlayerx", 90, "pieces", "tensorlayerx_step.py", "tensorlayerx"),
+]
+
+
+class Outcome(NamedTuple):
+    process: subprocess.CompletedProcess[str]
+    arrays: dict[str, Any]
+    summary: dict[str, Any]
+
+
+def capped(megabytes: int) -> dict[str, str]:
+    """The variables that give the CPU an allocator like a GPU's, which raises a real ResourceExhaustedError."""
+    return {
+        "TF_ENABLE_ONEDNN_OPTS": "0",
+        "TF_CPU_ALLOCATOR_USE_BFC": "true",
+        "TF_CPU_BFC_MEM_LIMIT_IN_MB": str(megabytes),
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+
+
+def run_shape(shape: Shape, folder: Path, cap_mb: int, options: tuple[str, ...] | None = None) -> Outcome:
+    """Under `tfcheck run` with `options`, or without tfcheck if they are None."""
+    folder.mkdir(parents=True)
+    runner = [] if options is None else ["-m", "tfcheck", "run", "--allow-cpu", "--out", "record", *options]
+    environ = {**os.environ, **capped(cap_mb), "RESULT": "result.npz"}
+    command = [sys.executable, *runner, str(SCRIPTS / shape.script), shape.name]
+    process = subprocess.run(command, cwd=folder, env=environ, capture_output=True, encoding="utf-8", timeout=900)
+    result, summary = folder / "result.npz", folder / "record" / "summary.json"
+    arrays = dict(np.load(result)) if result.exists() else {}
+    return Outcome(process, arrays, json.loads(summary.read_text()) if summary.exists() else {})
+
+
+def distance(first: Outcome, second: Outcome) -> float:
+    """The largest difference in any weight, moving average, metric, counter or output."""
+    names = [name for name in first.arrays if name.startswith("arr_")]
+    return max(float(np.abs(first.arrays[name] - second.arrays[name]).max()) for name in names)
