@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfcheck.cli.output import conclude, json_option
-from tfcheck.findings import CannotCheck, NotChecked, Report
+from tfcheck.cli.page import page_option
+from tfcheck.findings import Report
 
 if TYPE_CHECKING:
     from tfcheck.data.workers import Progress
@@ -29,16 +30,16 @@ COUNT = click.IntRange(min=1)
 @click.option("--quick", is_flag=True, help="Read only structure and checksums.")
 @click.option("--deep", is_flag=True, help="Decode everything, and give the bicubic PSNR and SSIM to beat.")
 @click.option("--repair", "out", type=PATH, metavar="OUT", help="Write a sound copy to a new folder, and check that.")
-@click.option("--html", "page", type=PATH, metavar="FILE", help="Also write a page that shows each bad pair.")
+@page_option("Also write a page that shows each bad pair.")
 @json_option
 def data(root: Path, out: Path | None, page: Path | None, as_json: bool, **options: Any) -> None:
     """Check a DIV2K-style data set: folders, files, pairs and duplicates."""
     if options["quick"] and (options["deep"] or out):
         raise click.UsageError("--quick cannot go with --deep or --repair, which need the pixels.")
-    root, out, page = root.expanduser(), out and out.expanduser(), page and page.expanduser()
+    root, out = root.expanduser(), out and out.expanduser()
 
     def check() -> Report:
-        _refuse_to_overwrite(root, out, page)
+        _refuse_to_overwrite(root, out)
         with _progress_bar() as progress:
             if out:
                 from tfcheck.data.repair import repair_data
@@ -56,12 +57,7 @@ def data(root: Path, out: Path | None, page: Path | None, as_json: bool, **optio
     conclude(f"data in {root}", check, as_json)
 
 
-def _refuse_to_overwrite(root: Path, out: Path | None, page: Path | None) -> None:
-    if page:
-        from tfcheck.render.html import why_not_write
-
-        if refusal := why_not_write(page):
-            raise click.BadParameter(refusal, param_hint="--html")
+def _refuse_to_overwrite(root: Path, out: Path | None) -> None:
     if out:
         from tfcheck.data.repair import why_not_into
 
@@ -73,11 +69,7 @@ def _write_page(report: Report, page: Path, progress: Progress) -> None:
     from tfcheck.data.page import render_data_page
     from tfcheck.render.html import write_page
 
-    try:
-        write_page(page, render_data_page(report, progress))
-    except (CannotCheck, OSError) as error:  # the findings are still worth printing
-        report.not_checked.append(NotChecked(f"writing {page}", str(error)))
-        report.checked = False
+    write_page(page, report, lambda report: render_data_page(report, progress))
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """The HTML form of a report: a self-contained page, or a fragment for notebooks.
 
-A command with more to show extends templates/page.html and fills its `details` block.
+A run's report gets its plots in both. A command with more to show extends templates/page.html and fills its
+`details` block.
 """
 
 from __future__ import annotations
@@ -8,12 +9,14 @@ from __future__ import annotations
 import os
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Callable
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from tfcheck.files import write_atomically
-from tfcheck.findings import CannotCheck, Report
+from tfcheck.findings import CannotCheck, NotChecked, Report
+from tfcheck.render import plots
+from tfcheck.render.run_plots import RunPlots
 from tfcheck.render.terminal import printable, verdict
 
 # Tells our pages from the user's files. It must stay the same in every release.
@@ -23,7 +26,12 @@ SIGNATURE = (
 
 
 def render_page(report: Report, template: str = "page.html", **context: Any) -> str:
-    return _templates().get_template(template).render(report=report, verdict=verdict(report), **context)
+    run = RunPlots(report.facts) if "measured" in report.facts else None
+    return (
+        _templates()
+        .get_template(template)
+        .render(report=report, verdict=verdict(report), run=run, frame=plots, **context)
+    )
 
 
 def render_fragment(report: Report) -> str:
@@ -44,10 +52,16 @@ def why_not_write(path: Path) -> str | None:
     return f"{path} exists and is not a page that tfcheck wrote. Name another file, or remove it first."
 
 
-def write_page(path: Path, page: str) -> None:
-    if refusal := why_not_write(path):
-        raise CannotCheck(refusal)
-    write_atomically(path.resolve(), page.encode())
+def write_page(path: Path, report: Report, render: Callable[[Report], str] = render_page) -> None:
+    """A failure is added to `report`, whose findings are still worth printing."""
+    try:
+        page = render(report)
+        if refusal := why_not_write(path):
+            raise CannotCheck(refusal)
+        write_atomically(path.resolve(), page.encode())
+    except (CannotCheck, OSError) as error:
+        report.not_checked.append(NotChecked(f"writing {path}", str(error)))
+        report.checked = False
 
 
 @cache
