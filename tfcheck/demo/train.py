@@ -3,7 +3,10 @@
 It prints the wrong totals, and its GAN phase needs more memory than it is given. Run alone, it dies there.
 """
 
+from __future__ import annotations
+
 import os
+import random
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +19,9 @@ os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
 
 import tensorflow as tf
 
-tf.config.set_visible_devices([], "GPU")  # Apple's GPU does not heed CUDA's variable
-tf.keras.utils.set_random_seed(0)
+tf.config.experimental.set_visible_devices([], "GPU")  # Apple's GPU does not heed CUDA's variable
+random.seed(0)
+tf.random.set_seed(0)
 layers = tf.keras.layers
 
 HERE = Path(__file__).parent
