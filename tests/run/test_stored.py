@@ -81,6 +81,13 @@ def test_whether_a_run_still_goes_on(tmp_path, pid, host, silence, expected):
     assert ("60.0 s left" in str(report)) == (expected == "running")
 
 
+def test_weights_rescued_after_the_last_update_are_named(tmp_path):
+    record(tmp_path, status="running", pid=2**31 - 1, host=socket.gethostname())
+    (tmp_path / "rescue").mkdir()
+    (tmp_path / "rescue" / "G.npz").touch()
+    assert read_run(tmp_path).ranked[0].paths == (str(tmp_path / "rescue" / "G.npz"),)
+
+
 @pytest.mark.parametrize(
     "place",
     [

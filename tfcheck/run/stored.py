@@ -65,7 +65,7 @@ def read_run(place: Path | None = None) -> Report:
     if facts["status"] == "running":
         if gone := _why_gone(facts, silence):
             facts.update(status="killed", eta_seconds=None)
-            findings.append(_killed(facts, gone, silence))
+            findings.append(_killed(facts, gone, silence, folder))
         else:
             now.append(Section(f"As of {duration(silence)} ago", (status_line(facts),)))
     return Report(f"{facts['subject']} ({facts['status']})", findings, not_checked, facts, now + sections(facts))
@@ -179,11 +179,21 @@ def _why_gone(facts: Facts, silence: float) -> str | None:
     return f"Process {facts['pid']}, which kept the record, is gone"
 
 
-def _killed(facts: Facts, gone: str, silence: float) -> Finding:
+def _killed(facts: Facts, gone: str, silence: float, folder: Path) -> Finding:
+    # A script that outlives tfcheck writes these on its way out, with nobody left to record them.
+    rescued = tuple(map(str, sorted(folder.glob("rescue*/*.npz"))))
+    save = facts["last_save"]
+    fix = [
+        "Look for a job's time or memory limit, a lost notebook runtime or a reboot.",
+        f"Resume from the save of step {save['step']:,}, or a later one." if save else "No save had been seen by then.",
+    ]
+    if rescued:
+        fix.append("tfcheck rescued weights: each network's file holds its arrays in the order of its weights.")
     return Finding(
         "script-failed",
         Severity.ERROR,
         "The run was killed, and tfcheck with it",
         f"{gone}\nIts last update was {duration(silence)} ago, at step {facts['steps']:,}; what came later is unknown",
-        "Look for a job's time or memory limit, a lost notebook session or a reboot. Resume from the last save.",
+        "\n".join(fix),
+        rescued,
     )
