@@ -219,13 +219,13 @@ def predict_batch():
 
 
 def predict_whole_image():
-    g, lr = parts.generator(norm=True), np.random.rand(1, 1021, 1203, 3).astype("float32")
+    g, lr = parts.generator(norm=True), np.random.rand(1, 701, 803, 3).astype("float32")
     save([[g.predict(lr, verbose=0)[:, ::3] for _ in timed(range(2))][-1]])
 
 
 def eager_whole_image():
-    g, lr = parts.generator(norm=True), np.random.rand(1, 1021, 1203, 3).astype("float32")
-    save([[g(lr, training=False).numpy()[:, ::3] for _ in timed(range(1))][-1]])
+    g, lr = parts.generator(norm=True), np.random.rand(1, 701, 803, 3).astype("float32")
+    save([[g(lr, training=False).numpy()[:, ::3] for _ in timed(range(2))][-1]])
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 SIDE, BATCH, WIDTH, BLOCKS, STEPS = 48, 32, 16, 7, 3
-step_seconds = []
+step_seconds, peak_bytes = [], []
 
 
 def images(count=BATCH * STEPS, side=SIDE):
@@ -69,11 +69,11 @@ def update(tape, loss, network, optimizer):
 
 
 def timed(batches):
-    """Measures each step, and the memory of the last."""
+    """Measures the time and memory of each step."""
     for batch in batches:
         began = begin_step()
         yield batch
-        step_seconds.append(time.perf_counter() - began)
+        end_step(began)
 
 
 def begin_step():
@@ -81,15 +81,20 @@ def begin_step():
     return time.perf_counter()
 
 
+def end_step(began):
+    step_seconds.append(time.perf_counter() - began)
+    peak_bytes.append(tf.config.experimental.get_memory_info("CPU:0")["peak"])
+
+
 def timing_callback():
     began = []
     return tf.keras.callbacks.LambdaCallback(
         on_train_batch_begin=lambda *_, **__: began.append(begin_step()),
-        on_train_batch_end=lambda *_, **__: step_seconds.append(time.perf_counter() - began[-1]),
+        on_train_batch_end=lambda *_, **__: end_step(began[-1]),
     )
 
 
 def save(*results):
-    peak = tf.config.experimental.get_memory_info("CPU:0")["peak"]
+    """With the figures of the second step: the first traces, and the last can be short."""
     arrays = [np.array(each, dtype="float64") for part in results for each in part]
-    np.savez(os.environ["RESULT"], *arrays, peak_bytes=peak, step_seconds=min(step_seconds[1:] or step_seconds))
+    np.savez(os.environ["RESULT"], *arrays, peak_bytes=peak_bytes[1], step_seconds=step_seconds[1])

@@ -42,8 +42,8 @@ SHAPES = [
     Shape("mirrored_fit", 100, "pieces"),
     Shape("mirrored_run", 190, "segments"),
     Shape("predict_batch", 200, "pieces"),
-    Shape("predict_whole_image", 200, "tiles"),
-    Shape("eager_whole_image", 200, "tiles"),
+    Shape("predict_whole_image", 80, "tiles"),
+    Shape("eager_whole_image", 80, "tiles"),
     Shape("tensorlayer", 190, "segments", "tensorlayer_gan.py", "tensorlayer"),
     Shape("tensorlayerx", 90, "pieces", "tensorlayerx_step.py", "tensorlayerx"),
 ]

@@ -1,4 +1,4 @@
-"""Runs a script under the agent in this process, where a failure can be injected at any op without the allocator's wait."""
+"""Runs a script under the agent in this process, where a failure can be injected at any op, with no wait."""
 
 import contextlib
 import sys

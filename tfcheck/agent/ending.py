@@ -58,14 +58,20 @@ class Ending:
         known = session.unrecovered
         failure: dict[str, Any] | None = None
         cause: BaseException | None = error
+        is_memory = False
         while cause is not None and failure is None:
+            is_memory = means_out_of_memory(type(cause).__name__, str(cause))
             if known and known[0] == id(cause):
                 failure = known[1]
-            elif means_out_of_memory(type(cause).__name__, str(cause)):
+            elif is_memory:
                 failure = describe_failure(session, cause)
             cause = cause.__cause__
         session.emit(
-            "error", text="".join(lines)[-LONGEST_ERROR:], failure=failure, other_workers=session.other_workers
+            "error",
+            is_memory=is_memory,
+            text="".join(lines)[-LONGEST_ERROR:],
+            failure=failure,
+            other_workers=session.other_workers,
         )
 
     def _rescue(self) -> None:

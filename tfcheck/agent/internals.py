@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import sys
 from typing import Any
 
@@ -32,9 +31,11 @@ MODULES = {
 class _Internals:
     def __getattr__(self, name: str) -> Any:
         for candidate in MODULES.get(name, ()):
+            package, _, leaf = f"tensorflow.python.{candidate}".rpartition(".")
             try:
-                module = importlib.import_module(f"tensorflow.python.{candidate}")
-            except ImportError:
+                # As TensorFlow itself imports them: 2.0 and 2.1 give a second copy to any other form of import.
+                module = getattr(__import__(package, fromlist=[leaf]), leaf)
+            except (ImportError, AttributeError):
                 continue
             setattr(self, name, module)
             return module

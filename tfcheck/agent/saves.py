@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-import weakref
 import zlib
 from typing import TYPE_CHECKING, Any
 
 from tfcheck.agent.frames import caller, name_in_script
 from tfcheck.agent.health import read
 from tfcheck.agent.hooks import Args, Hooks, Kwargs
-from tfcheck.agent.internals import tracing
+from tfcheck.agent.internals import byte_count, tracing
 from tfcheck.agent.networks import Framework
+from tfcheck.agent.trained import Group
 
 if TYPE_CHECKING:
     from tfcheck.agent.session import Session
@@ -25,7 +25,7 @@ class Saves:
         self.last_step: int | None = None  # of the latest save that surely held weights
         self.paths: dict[str, None] = {}
         self._saving = False
-        self._copies: weakref.WeakKeyDictionary[Any, tuple[int, int]] = weakref.WeakKeyDictionary()
+        self._copies: dict[Any, tuple[int, int]] = {}  # by saving line and shapes: a checksum, and since which step
 
     def watch(self, hooks: Hooks, owner: Any, name: str, framework: Framework | None = None, sure: bool = True) -> None:
         """With a `framework`, the first argument is the network. What is not `sure` may hold any arrays."""
@@ -72,24 +72,23 @@ class Saves:
 
     def _check_it_is_trained(self, path: str, network: Any, weights: list[Any]) -> None:
         """A model that was rebuilt or reloaded is saved again and again, while the step trains the old one."""
-        session, ids = self._session, set(map(id, weights))
+        session, ids, shapes = self._session, set(map(id, weights)), tuple(tuple(each.shape) for each in weights)
         groups = list(session.trained.held)
-        if not weights or any(group.ids & ids for group in groups):
-            return
-        shapes = [tuple(each.shape) for each in weights]
-        twins = [group for group in groups if group.framework and group.network() is not None]
-        twin = next((each for each in twins if _shapes(each) == shapes), None)
-        checksum = zlib.crc32(b"".join(read(each).tobytes() for each in weights[:4]))
-        before = self._copies.get(network)
-        name = name_in_script(network) or network.name
+        checksum = zlib.crc32(b"".join(read(each).tobytes() for each in sorted(weights, key=byte_count)[:8]))
+        key, name, step = (caller(), shapes), name_in_script(network) or network.name, session.steps.total
+        before = self._copies.get(key)
         if before is None or before[0] != checksum:
-            self._copies[network] = (checksum, session.steps.total)
-            session.emit("thawed", network=name)
-        elif twin and session.steps.total > before[1]:
-            evidence = f"{path} got the same weights at steps {before[1]} and {session.steps.total}"
+            self._copies[key] = (checksum, step)
+            session.emit("thawed", network=f"the saved {name}")
+        elif step > before[1] and not any(group.ids & ids for group in groups) and shapes in map(_shapes, groups):
+            evidence = f"{path} got the same weights at steps {before[1]} and {step}"
             evidence += ", while an optimizer updated another network of the same shape"
-            session.emit("frozen", network=name, step=before[1], reason="rebuilt", evidence=evidence, where=caller())
+            fields = {"step": before[1], "reason": "rebuilt", "evidence": evidence, "where": key[0]}
+            session.emit("frozen", network=f"the saved {name}", **fields)
 
 
-def _shapes(group: Any) -> list[tuple[int, ...]]:
-    return [tuple(each.shape) for each in group.framework.weights(group.network())]
+def _shapes(group: Group) -> tuple[tuple[int, ...], ...] | None:
+    network = group.network()
+    return (
+        tuple(tuple(each.shape) for each in group.framework.weights(network)) if group.framework and network else None
+    )

@@ -169,6 +169,8 @@ class Session:
         if not self._training:
             self._training = True
             self.emit("training")
+            if not tracing():
+                self.guard("undo", self.tap.check)
             gpus = self.guard("placement", lambda: len(tf.config.experimental.list_logical_devices("GPU")))
             if gpus == 0:
                 self._placed({}, gpus)

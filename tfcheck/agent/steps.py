@@ -88,6 +88,8 @@ class Steps:
         """Stands in for the iterable of a `for` loop."""
         if self._idle.get(where, 0) > IDLE_ENTRIES:
             return iterable
+        if not hasattr(iterable, "__iter__") and not hasattr(iterable, "__getitem__"):
+            return iterable  # the script's own loop is to raise the error
         source = iterable if source is None else source
         return self._turns(Loop(where, source, repeats=not uses_item), iter(iterable))
 

@@ -6,7 +6,7 @@ import threading
 from typing import Any, Sequence
 
 from tfcheck.agent.hooks import Hooks
-from tfcheck.agent.internals import private
+from tfcheck.agent.internals import private, tf
 
 
 class Listener:
@@ -24,6 +24,13 @@ class Listener:
         pass
 
 
+class _Heard(Listener):
+    ops = 0
+
+    def before(self, op: str, inputs: Sequence[Any], attributes: Any) -> None:
+        self.ops += 1
+
+
 def is_replica_thread() -> bool:
     """MirroredStrategy runs each replica in a thread, one at a time, while the caller waits."""
     return type(threading.current_thread()).__name__ == "_MirroredReplicaThread"
@@ -39,6 +46,19 @@ class Tap:
         if not self._listeners:
             self._install()
         self._listeners.setdefault(threading.get_ident(), []).append(listener)
+
+    def check(self) -> None:
+        """A deaf tap would keep an empty snapshot, and call a replay exact that is not."""
+        heard = _Heard()
+        self.add(heard)
+        try:
+            tf.no_op()
+        finally:
+            self._listeners[threading.get_ident()].remove(heard)
+            if not self._listeners[threading.get_ident()]:
+                self.clear()
+        if not heard.ops:
+            raise RuntimeError("this TensorFlow runs its ops by a way that tfcheck does not know")
 
     def clear(self) -> None:
         self._listeners.pop(threading.get_ident(), None)

@@ -103,7 +103,7 @@ class Judge:
             *filter(None, [cause]),
             *self.extra,
             *judge_training(facts),
-            *(self._explain(run.error["text"]) if run.error and not failure else ()),
+            *(self._explain(run.error["text"]) if run.error and not run.error["is_memory"] else ()),
             *judge_totals(run.printed.phases),
             *rules.nothing_saved(run, time.time() - self.started),
         ]

@@ -59,12 +59,12 @@ def describe_restart(restart: dict[str, Any]) -> str:
 def _replay(recovery: dict[str, Any]) -> str:
     failure = recovery["failure"]
     when = f"At step {recovery['step']:,}" if failure["during"] == "step" else "In a forward-only call"
-    networks = "; ".join(f"{name} {done}" for name, done in recovery["networks"].items())
+    networks = [f"  {name}: {done}" for name, done in recovery["networks"].items()]
     how = (
         "Activations are recomputed on the way back" if failure["during"] == "step" else "Dead activations are dropped"
     )
     reasons = [f"Approximate, because {reason}" for reason in recovery["reasons"]]
-    return "\n".join([f"{when}: {failure['message']}", how + (f": {networks}" if networks else ""), *reasons])
+    return "\n".join([f"{when}: {failure['message']}", how, *networks, *reasons])
 
 
 def nothing_saved(run: Observed, seconds: float) -> Iterator[Finding]:

@@ -15,6 +15,7 @@ from tfcheck.agent.frames import caller, is_users, place
 from tfcheck.agent.hooks import Hooks
 from tfcheck.agent.internals import is_eager
 from tfcheck.agent.oom_messages import means_out_of_memory, read_oom
+from tfcheck.agent.recovery.graphs import drop_kernels
 from tfcheck.agent.recovery.journal import Journal
 from tfcheck.agent.recovery.lean import LeanTapes
 from tfcheck.agent.recovery.memory import usage
@@ -71,7 +72,8 @@ class Attempt:
         self.unwinds: dict[str, None] = {}  # the same, for what a failure would leave behind
         self.updates = self.landed = self.failures = 0
         self.optimizer_depth = self.network_depth = 0
-        self.graph: Any = None  # the traits of the graph that last ran
+        self.graph: Any = None  # the traits of the script's own graph
+        self.running: Any = None  # the concrete function that has not returned
         self.drawn: list[tuple[Any, list[Any]]] = []
         self.draws = 0
         self.graph_batches: dict[int, Any] = {}
@@ -173,6 +175,9 @@ class Attempt:
             # The script's own try got no such error, so it may be the pieces' doing.
             follower = Plan(split=False) if plan.piece_sizes or plan.tiled else None
             refusal = f"the replay ended in {type(error).__name__}"
+            self.session.emit(
+                "replay-error", text="".join(traceback.format_exception(type(error), error, error.__traceback__))
+            )
         else:
             self._failure = self._describe(error)
             self._first_failure = self._first_failure or self._failure
@@ -247,6 +252,8 @@ class Attempt:
         assert plan is not None
         for framework in self.session.frameworks:
             framework.release()
+        if self.running is not None:
+            self.session.guard("freeing graphs", drop_kernels, self.running)
         gc.collect()
         self._undo()
         plan.free_bytes, plan.hint = usage(self._failure["device"]).free, self.shape

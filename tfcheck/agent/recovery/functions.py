@@ -54,6 +54,8 @@ class Functions:
     def _trace(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
         session = self._session
         outermost = self._called and session.current_attempt() and not tracing()
+        if outermost:
+            session.steps.work_begins()
         before = session.guard("undo", PythonState, self._called) if outermost else None
         graph = original(*args, **kwargs)
         session.guard("graphs", _traced, graph, before)
@@ -78,12 +80,13 @@ class Functions:
         if traits.trains and session.batch is None:
             session.saw_batch(attempt.batch, attempt.shape)
         session.steps.work_begins(measurable=swapped is not None or not traits.draws)
+        attempt.running = function
         if session.placement.watching and not traits.runs:
             outputs = session.placement.run_graph(lambda: original(*args, **kwargs), traits.xla, inputs)
         else:
             outputs = original(*args, **kwargs)
         traits.runs += 1
-        attempt.destroyed = False
+        attempt.destroyed, attempt.running = False, None
         if traits.trains:
             attempt.updated = True
             session.guard("health", session.health.graph_trained, traits.updates, outputs)

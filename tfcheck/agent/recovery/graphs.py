@@ -60,6 +60,13 @@ def read_ops(graph: Any) -> None:
             traits.seeds.add((op.get_attr("seed"), op.get_attr("seed2")))
 
 
+def drop_kernels(function: Any) -> None:
+    """On a CPU, the kernels of a graph can keep a buffer as large as an activation for as long as they are cached."""
+    context, definition = private.context.context(), function.function_def
+    context.remove_function(function.name)
+    context.add_function_def(definition)
+
+
 def written_variables(graph: Any, inputs: list[Any]) -> list[Any]:
     pairs = ((tensor, slot) for tensor, slot in zip(inputs, graph.inputs) if slot.dtype == tf.resource)
     return [tensor for tensor, slot in pairs if any(op.type != "ReadVariableOp" for op in slot.consumers())]

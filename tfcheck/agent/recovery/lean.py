@@ -47,13 +47,18 @@ class LeanTapes(Listener):
     def keep(self, tensors: Sequence[Any]) -> None:
         self._recording().keep(tensors)
 
-    def in_turn(self, tensors: list[Any]) -> list[Any]:
-        """A graph runs all that it can at once, so these wait for what was last given to `finished`."""
-        if tracing():
-            with self._after([]):
-                tensors = [tf.identity(tensor) for tensor in tensors]
-        self.keep(tensors)
-        return tensors
+    def in_turn(self, tensors: list[Any], previous: Sequence[Any] = ()) -> list[Any]:
+        """Inputs for work that is not to overlap other work, forward or backward.
+
+        A graph runs all that it can at once, so they wait for what was last given to `finished`. A tape goes back
+        breadth first, so they are taped as if made from `previous`, whose backward pass then waits for theirs.
+        """
+        with self._after([]), private.record.stop_recording():
+            copies = [tf.raw_ops.Identity(input=tensor) for tensor in tensors]
+        for tensor, copy in zip(tensors, copies):
+            self._inherit([tensor], [copy])
+            self._plain_operation("InTurn", [copy], [tensor, *previous], functools.partial(_first_only, len(previous)))
+        return copies
 
     def finished(self, tensors: list[Any]) -> None:
         if tracing():
@@ -125,7 +130,7 @@ class LeanTapes(Listener):
         if self._chains is None or variable is None:
             return tensor
         with private.record.stop_recording():
-            link = tf.identity(tensor)
+            link = tf.raw_ops.Identity(input=tensor)
         self._plain_operation("Identity", [link], [self._chains.get(variable, tensor)], lambda gradient: [gradient])
         self._chains[variable] = link
         return link
@@ -136,6 +141,7 @@ class LeanTapes(Listener):
         wanted = [self._wanted == EVERY_VARIABLE or bool(each & self._wanted) for each in depends]
         function = private.ops._gradient_registry.lookup(op.type) if any(wanted) else None
         if function is None:
+            recording.passed(op)
             return [None] * len(depends)
         recording.close()
         self._in_backward.add(recording)
@@ -182,6 +188,10 @@ class LeanTapes(Listener):
             for recording in self._in_backward:
                 recording.drop_recomputed()
             self._wanted, self._in_backward = outer
+
+
+def _first_only(others: int, gradient: Any) -> list[Any]:
+    return [gradient, *[None] * others]
 
 
 def _handle_id(source: Any) -> int:

@@ -15,14 +15,14 @@ def in_pieces(call: NetworkCall, count: int, least: int, lean: LeanTapes, run: C
     batch = call.batch if call.batch is not None else tf.shape(inputs[0])[0]
     sizes = [(batch + count - 1 - index) // count for index in range(count)]
     columns = [tf.split(each, sizes, num=count) for each in inputs]
-    rows = []
+    rows: list[list[Any]] = []
     with lean.summing_weight_gradients():
         for size, *parts in zip(sizes, *columns):
             lean.keep(parts)
             if call.batch is None:
                 # A short last batch would leave pieces empty. They borrow rows, whose outputs are dropped.
                 parts = [_topped_up(part, whole, least - size) for part, whole in zip(parts, inputs)]
-            outputs = run(lean.in_turn(parts))
+            outputs = run(lean.in_turn(parts, rows[-1] if rows else ()))
             row = tf.nest.flatten(outputs)
             rows.append(row if call.batch is not None else [output[:size] for output in row])
             lean.finished(rows[-1])

@@ -6,7 +6,7 @@ import math
 from typing import Any, Sequence
 
 from tfcheck.agent.hooks import Guard
-from tfcheck.agent.internals import np, taping, tf, tracing
+from tfcheck.agent.internals import is_tensor, np, taping, tf, tracing
 from tfcheck.agent.recovery.calls import NetworkCall, image_axes, tensors_in
 from tfcheck.agent.recovery.lean import LeanTapes
 from tfcheck.agent.recovery.pieces import in_pieces
@@ -72,7 +72,9 @@ class Plan:
             reason = verdict.refusal or verdict.coupling
             self.done.setdefault(call.name, f"whole batch, as it {reason}" if reason else "whole batch")
             lean.keep(tensors_in(call.inputs))
-            outputs = whole(lean.in_turn(call.inputs) if tracing() and tensors_in(call.inputs) else call.inputs)
+            outputs = whole(
+                lean.in_turn(call.inputs) if tracing() and all(map(is_tensor, call.inputs)) else call.inputs
+            )
             lean.keep(tensors_in(outputs))
             lean.finished(tensors_in(outputs))
             return outputs
@@ -113,7 +115,7 @@ class Plan:
         image = tf.convert_to_tensor(call.inputs[0])
         pixels = image.shape[axes[0]] * image.shape[axes[1]]
         per_pixel = WORKING_COPIES * verdict.largest_per_value * int(np.prod(image.shape[1:])) / pixels
-        fitting = APPROXIMATE_SHARE * self.free_bytes / (per_pixel + 1) if self.free_bytes else pixels / 8
+        fitting = EXACT_SHARE * self.free_bytes / (per_pixel + 1) if self.free_bytes else pixels / 8
         side = max(int(math.sqrt(fitting / (4 if self.leanest else 1))), SMALLEST_TILE)
         if side**2 >= pixels:
             self.can_shrink = self.can_shrink or (not self.leanest and pixels > SMALLEST_TILE**2)

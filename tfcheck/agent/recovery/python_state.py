@@ -194,7 +194,7 @@ def _attributes(value: Any) -> Any:
 
 def _is_users(kind: type) -> bool:
     path = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    return is_users(path) if path else kind.__module__ == "__main__"
+    return kind.__module__ == "__main__" or bool(path and is_users(path))
 
 
 def _is_plain(value: Any) -> bool:

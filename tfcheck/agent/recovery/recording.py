@@ -33,7 +33,6 @@ class Recording:
         self._segments = Segments()
         self._merged = False
         self._recomputed: list[Activation] = []
-        self._segment_in_hand = -1
 
     def add(self, kind: str, inputs: Sequence[Any], attributes: Any, outputs: Sequence[Any], reads_inputs: bool) -> Op:
         position, segments = len(self.ops), self._segments
@@ -87,10 +86,6 @@ class Recording:
 
     def _tensor(self, source: Any, gate: Callable[[], Any]) -> Any:
         if _at_hand(source) is None:
-            segment = self._segments.index(source.position)
-            if segment != self._segment_in_hand:
-                self.drop_recomputed()
-                self._segment_in_hand = segment
             with gate():
                 self._recompute(source)
         return _at_hand(source)

@@ -40,13 +40,13 @@ class Segments:
         self._starts.append(position)
         self._sizes.append(0)
 
-    def index(self, position: int) -> int:
+    def _index(self, position: int) -> int:
         return bisect.bisect_right(self._starts, position) - 1
 
     def need(self, activation: Activation) -> None:
         if not activation.needed:
             activation.needed = True
-            self._sizes[self.index(activation.position)] += activation.byte_count
+            self._sizes[self._index(activation.position)] += activation.byte_count
 
     def hold(self, activation: Activation, tensor: Any, position: int) -> None:
         activation.last_use = position
@@ -60,7 +60,7 @@ class Segments:
 
     def merge(self) -> None:
         """Remove cuts, and let go of what no longer crosses one."""
-        spans = [(self.index(each.position), self.index(each.last_use)) for each in self._held]
+        spans = [(self._index(each.position), self._index(each.last_use)) for each in self._held]
         change = [0] * (len(self._starts) + 1)
         for (first, last), each in zip(spans, self._held):
             change[first + 1] += each.byte_count

@@ -16,9 +16,11 @@ from tfcheck.agent.recovery.journal import KERNEL_RANDOM, WRITES, Journal
 from tfcheck.agent.recovery.python_state import PythonState
 from tfcheck.agent.tap import Listener, Tap, attribute
 
-# Independent networks differ by 1e-6, or 1e-3 under TF32; those that mix their samples, by 0.1 or more.
-TOLERANCE, HALF_TOLERANCE = 1e-2, 5e-2
+# Independent networks differ by 1e-6, or 1e-3 under a GPU's TF32; those that mix their samples, mostly by 0.1 or more.
+TOLERANCE, GPU_TOLERANCE, HALF_TOLERANCE = 1e-3, 1e-2, 5e-2
+REDUCTIONS = {"Mean", "Sum", "Max", "Min", "Prod"}
 CROP = 32
+MIXES = "mixes the samples of its batch"
 
 
 class Verdict(NamedTuple):
@@ -33,14 +35,16 @@ class _Scale(Listener):
     def __init__(self) -> None:
         self.weighing = True
         self.total = self.largest = 0
-        self.writes = self.draws = self.halves = False
+        self.writes = self.draws = self.halves = self.reduces = self.on_gpu = False
 
     def wants_slow_path(self, op: str) -> bool:
-        return bool(KERNEL_RANDOM.match(op))
+        return op in REDUCTIONS or bool(KERNEL_RANDOM.match(op))
 
     def before(self, op: str, inputs: Sequence[Any], attributes: Any) -> list[Any] | None:
         self.writes = self.writes or bool(WRITES.match(op))
         self.draws = self.draws or op.startswith("StatelessRandom")
+        if self.weighing and op in REDUCTIONS and inputs[0].shape.ndims > 1 and inputs[0].shape[0] == 2:
+            self.reduces = self.reduces or 0 in inputs[1].numpy().ravel() % inputs[0].shape.ndims
         if not KERNEL_RANDOM.match(op):
             return None
         self.draws = True
@@ -53,6 +57,7 @@ class _Scale(Listener):
             for output in outputs if isinstance(outputs, (list, tuple)) else [outputs]:
                 if is_tensor(output) and output.shape.ndims and output.shape[0] == 2:
                     self.halves = self.halves or output.dtype in (tf.float16, tf.bfloat16)
+                    self.on_gpu = self.on_gpu or "GPU" in output.device
                     self.total += byte_count(output) // 2
                     self.largest = max(self.largest, byte_count(output) // 2)
 
@@ -112,16 +117,18 @@ def _judge(call: NetworkCall, keywords: Kwargs, samples: list[Any], scale: _Scal
         return verdict._replace(coupling="draws random numbers")
     if scale.writes:
         return verdict._replace(coupling="has BatchNorm or other state that follows the batch")
+    if scale.reduces:
+        return verdict._replace(coupling=MIXES)
     random = np.random.RandomState(1)
     weightings = [_made_up(random, output.shape.as_list(), output.dtype) for output in outputs]
     together = _results(call, keywords, samples, weightings, [slice(0, 2)])
     apart = _results(call, keywords, samples, weightings, [slice(0, 1), slice(1, 2)])
-    tolerance = HALF_TOLERANCE if scale.halves else TOLERANCE
+    tolerance = HALF_TOLERANCE if scale.halves else GPU_TOLERANCE if scale.on_gpu else TOLERANCE
     # A gradient that is zero in theory is rounding noise in practice, so the largest of all sets a floor.
     floor = 1e-4 * max(np.abs(each).max(initial=0) for each in together[len(outputs) :] or together)
     for first, second in zip(together, apart):
         if not np.linalg.norm((first - second).ravel()) <= tolerance * max(np.linalg.norm(first.ravel()), floor):
-            return verdict._replace(coupling="mixes the samples of its batch")
+            return verdict._replace(coupling=MIXES)
     return verdict
 
 

@@ -1,0 +1,214 @@
+"""The silent failures of a run, from real training through the agent to the rules. Healthy runs raise no alarm."""
+
+import sys
+import textwrap
+
+import pytest
+
+from tests.agent.harness import Halted, agent, run_source
+from tfcheck.run.judge import Judge
+
+pytestmark = pytest.mark.tensorflow
+
+PRELUDE = """
+import os, time
+import numpy as np
+import tensorflow as tf
+
+tf.keras.utils.set_random_seed(0)
+os.chdir(os.path.dirname(__file__))
+
+def build():
+    return tf.keras.Sequential([tf.keras.Input((4,)), tf.keras.layers.Dense(4, "tanh"), tf.keras.layers.Dense(1)])
+
+g, d = build(), build()
+optimizer, d_optimizer = tf.keras.optimizers.SGD(0.01), tf.keras.optimizers.SGD(0.01)
+x = tf.random.normal([8, 4])
+
+def learn(net, optimizer, scale=1.0):
+    with tf.GradientTape() as tape:
+        loss = scale * tf.reduce_mean((net(x) - 3) ** 2)
+    optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+    return loss
+
+traced = tf.function(learn)
+"""
+
+
+def judged(source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    judge = Judge("run", sys.executable, {}, has_card=False, allow_cpu=True)
+    with agent() as session:
+        try:
+            run_source(PRELUDE + textwrap.dedent(source), tmp_path / "train.py", session)
+        except Halted:
+            judge.status = "stopped"
+    for event in [*session.events, {"event": "ended"}]:
+        judge.run.add(event)
+    report = judge.report()
+    assert not report.not_checked
+    return report
+
+
+HEALTHY = {
+    "eager": "for step in range(60): learn(g, optimizer)",
+    "a discriminator that rests": """
+        for step in range(200):
+            traced(g, optimizer)
+            if step < 10 or step > 150: traced(d, d_optimizer)
+    """,
+    "a discriminator that a graph skips": """
+        learn(d, d_optimizer)
+        @tf.function
+        def step(number):
+            learn(g, optimizer)
+            if number > 150:
+                learn(d, d_optimizer)
+        for number in tf.range(200): step(number)
+    """,
+    "a rate that warms up from zero": """
+        for step in range(150):
+            optimizer.learning_rate = 0.01 * (step > 60)
+            traced(g, optimizer)
+    """,
+    "a moving average is saved": """
+        for step in range(60):
+            traced(g, optimizer)
+            if step % 20 == 0:
+                d.set_weights(g.get_weights())
+                d.save_weights("average.weights.h5")
+    """,
+    "loss scaling skips its first steps": """
+        g.compile(tf.keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=2.0**127), "mse")
+        g.fit(x, 1e5 + x[:, :1], batch_size=1, epochs=6, verbose=0)
+    """,
+    "fit": "g.compile(optimizer, 'mse'); g.fit(x, x[:, :1], batch_size=2, epochs=5, validation_data=(x, x[:, :1]))",
+    "PSNR on 0 to 1": "for step in range(5): learn(g, optimizer); tf.image.psnr(tf.ones([2, 2, 3]), 0 * x[0, :3] + tf.zeros([2, 2, 3]), 1.0)",
+}
+
+
+@pytest.mark.parametrize("source", HEALTHY.values(), ids=HEALTHY)
+def test_no_alarm_on_a_healthy_run(source, tmp_path, monkeypatch):
+    report = judged(source, tmp_path, monkeypatch)
+    assert report.facts["steps"] > 0
+    assert report.findings == []
+
+
+FAULTY = {
+    "a rate of zero": (
+        "optimizer.learning_rate = 0.0\nfor step in range(30): learn(g, optimizer)",
+        "weights-frozen",
+        "g ",
+    ),
+    "gradients of zero": ("for step in range(30): traced(g, optimizer, 0.0)", "weights-frozen", "net"),
+    "stops after a save": (
+        """
+        for step in range(110):
+            learn(g, optimizer)
+            if step == 20:
+                g.save_weights("g.weights.h5")
+                optimizer.learning_rate = 0.0
+        """,
+        "weights-frozen",
+        "the save to g.weights.h5",
+    ),
+    "rebuilt at a save": (
+        """
+        step = tf.function(lambda net=g: learn(net, optimizer))
+        for number in range(60):
+            step()
+            if number % 20 == 19:
+                g.save_weights("g.weights.h5")
+                g = build()
+                g.load_weights("g.weights.h5")
+        """,
+        "weights-frozen",
+        "g.weights.h5",
+    ),
+    "NaN": (
+        "for step in range(1, 60): traced(g, optimizer, tf.constant(np.nan if step == 17 else 1.0))",
+        "nan-loss",
+        "17",
+    ),
+    "a Python counter": ("for step in range(8): traced(g, optimizer, 1.0 + step)", "retracing", "8 times"),
+    "a slow generator": (
+        """
+        def batches():
+            for _ in range(20):
+                time.sleep(0.1)
+                yield x
+        for batch in batches(): traced(g, optimizer)
+        """,
+        "input-starved",
+        "background",
+    ),
+    "a slow pipeline under fit": (
+        """
+        slow = lambda row: tf.ensure_shape(tf.numpy_function(lambda row: time.sleep(0.05) or row, [row], tf.float32), [4])
+        data = tf.data.Dataset.from_tensor_slices(x).repeat(5).map(slow).batch(2).map(lambda rows: (rows, rows[:, :1]))
+        g.compile(optimizer, "mse")
+        g.fit(data, verbose=0)
+        """,
+        "input-starved",
+        "num_parallel_calls",
+    ),
+    "PSNR for the wrong range": (
+        "for step in range(2): learn(g, optimizer); tf.image.psnr(tf.ones([2, 2, 3]), tf.zeros([2, 2, 3]), max_val=255)",
+        "psnr-max-val",
+        "255",
+    ),
+    "a flat PSNR": (
+        """
+        for step in range(3000):
+            traced(g, optimizer, 1e-3)
+            if step % 100 == 0:
+                tf.image.psnr(tf.ones([2, 2, 3]), tf.fill([2, 2, 3], 0.85 + 1e-4 * (step % 7)), 1.0)
+        """,
+        "metric-plateau",
+        "16.5",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "code", "said"), FAULTY.values(), ids=FAULTY)
+def test_a_silent_failure_is_named(source, code, said, tmp_path, monkeypatch):
+    report = judged(source, tmp_path, monkeypatch)
+    assert [finding.code for finding in report.findings] == [code], report
+    assert said in str(report)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        "g.save_weights('good.weights.h5')",
+        "tf.train.Checkpoint(g=g).write('good')",
+        "np.savez('good', *g.get_weights())",
+    ],
+)
+def test_non_finite_weights_never_replace_a_good_checkpoint(save, tmp_path, monkeypatch):
+    source = f"""
+        for step in range(4):
+            learn(g, optimizer, np.nan if step == 2 else 1.0)
+            {save}
+            good = {{name: open(name, "rb").read() for name in os.listdir() if name.startswith("good")}}
+            np.save("copy", good)
+    """
+    report = judged(source, tmp_path, monkeypatch)
+    good = pytest.importorskip("numpy").load(tmp_path / "copy.npy", allow_pickle=True).item()
+    assert (report.facts["status"], report.facts["steps"]) == ("stopped", 3)
+    assert [finding.code for finding in report.findings] == ["nan-loss"]
+    assert good
+    assert all((tmp_path / name).read_bytes() == content for name, content in good.items())
+
+
+def test_a_discriminator_left_frozen_is_a_fault_on_keras_3_only(tmp_path, monkeypatch):
+    source = """
+        d.compile(d_optimizer, "mse")
+        d.trainable = False
+        for step in range(3):
+            learn(g, optimizer)
+            d.train_on_batch(x, x[:, :1])
+    """
+    report = judged(source, tmp_path, monkeypatch)
+    is_keras3 = hasattr(sys.modules["keras"], "ops")
+    assert [finding.code for finding in report.findings] == ["weights-frozen"] * is_keras3

@@ -1,0 +1,163 @@
+"""Which rung is taken, and what is said of it."""
+
+import numpy as np
+import pytest
+
+from tests.agent.harness import Failure, agent, run_source
+from tfcheck.agent.recovery import attempt
+
+pytestmark = pytest.mark.tensorflow
+
+SCRIPT = """
+import numpy as np
+import tensorflow as tf
+
+layers = tf.keras.layers
+tf.keras.utils.set_random_seed(0)
+
+
+class Net(tf.keras.Model):
+    def __init__(self):
+        super().__init__()
+        self.first, self.middle, self.last = layers.Conv2D(4, 3), {middle}, layers.Conv2D(1, 1)
+        self.calls = 0
+
+    def call(self, x, training=None):
+        x = self.middle(self.first(x))
+        {inside}
+        return self.last(x)
+
+
+net, optimizer = Net(), tf.keras.optimizers.SGD(0.1)
+images = np.random.rand(8, 10, 10, 3).astype("float32")
+net(images)
+net.calls = 0
+for step in range({steps}):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(net(images, training=True) ** 2) + {extra}
+    optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+"""
+BATCHNORM = "layers.BatchNormalization()"
+
+
+def script(middle="layers.ReLU()", inside="pass", extra="0", steps=2):
+    return SCRIPT.format(middle=middle, inside=inside, extra=extra, steps=steps)
+
+
+def weights(scope):
+    return np.concatenate([each.numpy().ravel() for each in scope["net"].weights])
+
+
+def ops_before_the_loop(source, path):
+    counting = Failure()
+    with agent(failure=counting) as session:
+        run_source(source[: source.index("for step")], path, session)
+    return counting.ops
+
+
+def recover(source, tmp_path, replays_too=0, on_oom="auto"):
+    path = tmp_path / "train.py"
+    with agent(on_oom, Failure(ops_before_the_loop(source, path) + 3, replays_too)) as session:
+        scope = run_source(source, path, session)
+    assert not session.events.named("fault") + session.events.named("replay-error")
+    return scope, session.events.named("recovery")[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "done"),
+    [
+        pytest.param({}, "in pieces of 1", id="plain"),
+        pytest.param({"middle": "layers.BatchNormalization(trainable=False)"}, "in pieces of 1", id="frozen BatchNorm"),
+        pytest.param({"inside": "self.calls += 1"}, "in pieces of 1", id="counts its calls"),
+        pytest.param({"middle": BATCHNORM}, "has BatchNorm", id="BatchNorm"),
+        pytest.param({"middle": "layers.Dropout(0.5)"}, "draws random numbers", id="dropout"),
+        pytest.param(
+            {"inside": "x += 1e-2 * tf.math.reduce_variance(x, 0)"}, "mixes the samples", id="faint minibatch deviation"
+        ),
+        pytest.param(
+            {"inside": "x += tf.sqrt(tf.math.reduce_variance(x, 0) + 1e-8)"},
+            "mixes the samples",
+            id="minibatch deviation",
+        ),
+        pytest.param({"inside": "x += tf.reverse(x, [0])"}, "mixes the samples", id="pairs its samples"),
+        pytest.param({"inside": "x /= x.shape[0]"}, "mixes the samples", id="divides by the batch size"),
+        pytest.param({"inside": "x -= tf.reduce_max(x)"}, "mixes the samples", id="batch maximum"),
+        pytest.param({"inside": "x = tf.reshape(x, [8, 8, 8, 4])"}, "does not run on two", id="fixed batch"),
+        pytest.param(
+            {"inside": "self.features = x", "extra": "tf.reduce_mean(net.features)"}, "keeps tensors", id="side output"
+        ),
+    ],
+)
+def test_a_network_is_split_only_where_that_changes_nothing(options, done, tmp_path):
+    source = script(**options)
+    expected = run_source(source, tmp_path / "train.py")
+    scope, recovery = recover(source, tmp_path)
+    assert recovery["result"] == "exact"
+    assert done in next(iter(recovery["networks"].values()))
+    assert np.abs(weights(scope) - weights(expected)).max() < 1e-6
+    assert scope["net"].calls == expected["net"].calls
+
+
+def test_batchnorm_goes_in_pieces_last_and_is_called_approximate(tmp_path):
+    _, recovery = recover(script(BATCHNORM), tmp_path, replays_too=1)
+    assert (recovery["result"], recovery["rung"], recovery["failures"]) == ("approximate", "batchnorm-pieces", 2)
+    assert "BatchNorm" in recovery["reasons"][0]
+
+
+@pytest.mark.parametrize(("on_oom", "replays_too"), [("exact", 1), ("stop", 0), ("restart", 0), ("auto", 9)])
+def test_the_error_goes_on_to_the_script_when_no_rung_is_left(on_oom, replays_too, tmp_path):
+    with pytest.raises(Exception, match="OOM when allocating"):
+        recover(script(BATCHNORM), tmp_path, replays_too, on_oom)
+
+
+def test_other_errors_pass_through_untouched(tmp_path):
+    with agent() as session, pytest.raises(ZeroDivisionError):
+        run_source(script(extra="1 / (1 - step)"), tmp_path / "train.py", session)
+    assert (session.steps.total, session.events.named("out-of-memory")) == (1, [])
+
+
+@pytest.mark.parametrize(("middle", "result"), [("layers.ReLU()", "exact"), (BATCHNORM, "approximate")])
+def test_a_late_failure_without_a_snapshot_is_exact_only_if_nothing_had_changed(middle, result, tmp_path, monkeypatch):
+    monkeypatch.setattr(attempt, "SNAPSHOT_ALLOWANCE_SECONDS", 0)
+    monkeypatch.setattr(attempt, "SNAPSHOT_SHARE", 0)
+    source, path, counting = script(middle, steps=5), tmp_path / "train.py", Failure()
+    with agent(failure=counting) as session:
+        run_source(source.replace("range(5)", "range(4)"), path, session)
+    with agent(failure=Failure(counting.ops + 12)) as session:
+        scope = run_source(source, path, session)
+    [recovery] = session.events.named("recovery")
+    assert (recovery["result"], recovery["step"], int(scope["optimizer"].iterations)) == (result, 5, 5)
+
+
+TILED = """
+import numpy as np
+import tensorflow as tf
+
+layers = tf.keras.layers
+tf.keras.utils.set_random_seed(0)
+x = first = layers.Input((None, None, 3))
+for _ in range(5):
+    x = layers.Conv2D(4, 5, padding="same", activation="tanh")(x)
+x = {then}
+net = tf.keras.Model(first, layers.UpSampling2D(2)(x))
+result = net(np.random.rand(1, 203, 317, 3).astype("float32")).numpy()
+"""
+
+
+@pytest.mark.parametrize(
+    ("then", "rung"),
+    [
+        pytest.param("x", "tiles", id="local"),
+        pytest.param(
+            "layers.Multiply()([x, layers.GlobalAveragePooling2D(keepdims=True)(x)])", "forward", id="attention"
+        ),
+    ],
+)
+def test_tiles_are_used_only_where_they_give_the_same_image(then, rung, tmp_path):
+    source, path = TILED.format(then=then), tmp_path / "validate.py"
+    expected = run_source(source, path)["result"]
+    with agent(failure=Failure(3)) as session:
+        result = run_source(source, path, session)["result"]
+    [recovery] = session.events.named("recovery")
+    assert (recovery["result"], recovery["rung"]) == ("exact", rung)
+    assert np.abs(result - expected).max() < 1e-5
