@@ -61,13 +61,14 @@ def take_tour(out: Path, python: str | None, show: Callable[[str], None]) -> int
 
     results = [recovery["result"] for recovery in run.facts["recoveries"]]
     if status or set(results) != {"exact"}:
-        happened = f"was {run.facts['status']}, and its recoveries were: {', '.join(results) or 'none'}"
-        show(f"\nThe run should have finished after an exact recovery. It {happened}.")
+        happened = f"Status: {run.facts['status']}. Recoveries: {', '.join(results) or 'none'}."
+        show(f"\nThe run should have finished after an exact recovery, and did not. {happened}")
         return 1
     alone = _typed(run.facts["python"], script)
+    ours = ["tfcheck"] if shutil.which("tfcheck") else [sys.executable, "-m", "tfcheck"]
     show("\nThe script ran out of memory, and finished all the same, with its own batch size. Try next:")
     show(f"  {alone}\n      Alone, it dies at its first GAN step, and its pretraining is lost.")
-    show(f"  {_typed('tfcheck', 'fix', script)}\n      The edits that correct its totals.")
+    show(f"  {_typed(*ours, 'fix', script)}\n      The edits that correct its totals.")
     return 0
 
 
