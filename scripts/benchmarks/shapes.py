@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import importlib.util
 import json
 import os
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,3 +85,23 @@ def distance(first: Outcome, second: Outcome) -> float:
     """The largest difference in any weight, moving average, metric, counter or output."""
     names = [name for name in first.arrays if name.startswith("arr_")]
     return max(float(np.abs(first.arrays[name] - second.arrays[name]).max()) for name in names)
+
+
+def compared(roomy: Outcome, capped: Outcome) -> tuple[str, str, str]:
+    """Memory, time and distance, in words."""
+    peak, plain = (int(each.arrays["peak_bytes"]) >> 20 for each in (capped, roomy))
+    slower = capped.arrays["step_seconds"] / roomy.arrays["step_seconds"]
+    return f"{peak:,} of {plain:,} MiB ({peak / plain:.0%})", f"{slower:.2f}x", f"{distance(roomy, capped):.0e}"
+
+
+HEADER = ("Shape", "Result", "Rung", "Allocator waits", "Peak memory", "Step time", "Distance")
+
+
+def measure() -> Iterator[tuple[str, ...]]:
+    with tempfile.TemporaryDirectory() as name:
+        for shape in (each for each in SHAPES if importlib.util.find_spec(each.package)):
+            roomy = run_shape(shape, Path(name, shape.name, "roomy"), PLENTY_MB)
+            capped = run_shape(shape, Path(name, shape.name, "capped"), shape.cap_mb, ())
+            recovery = capped.summary["facts"]["recoveries"][-1]
+            how = [str(recovery.get(key, "")) for key in ("result", "rung", "failures")]
+            yield f"`{shape.name}`", *how, *compared(roomy, capped)

@@ -23,7 +23,7 @@ def build():
 
 g, d = build(), build()
 optimizer, d_optimizer = tf.keras.optimizers.SGD(0.01), tf.keras.optimizers.SGD(0.01)
-x = tf.random.normal([8, 4])
+x, white = tf.random.normal([8, 4]), tf.ones([2, 2, 3])
 
 def learn(net, optimizer, scale=1.0):
     with tf.GradientTape() as tape:
@@ -39,6 +39,7 @@ def judged(source, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     judge = Judge("run", sys.executable, {}, has_card=False, allow_cpu=True)
     with agent() as session:
+        session.printed.follow(session.hooks, "stdout", sys.stdout)
         try:
             run_source(PRELUDE + textwrap.dedent(source), tmp_path / "train.py", session)
         except Halted:
@@ -82,8 +83,13 @@ HEALTHY = {
         g.compile(tf.keras.mixed_precision.LossScaleOptimizer(optimizer, initial_scale=2.0**127), "mse")
         g.fit(x, 1e5 + x[:, :1], batch_size=1, epochs=6, verbose=0)
     """,
+    "each epoch is one step": """
+        for seed in range(2):
+            for epoch in range(20):
+                print(f"Epoch {epoch + 1}/20 loss: {learn(g, optimizer)}")
+    """,
     "fit": "g.compile(optimizer, 'mse'); g.fit(x, x[:, :1], batch_size=2, epochs=5, validation_data=(x, x[:, :1]))",
-    "PSNR on 0 to 1": "for step in range(5): learn(g, optimizer); tf.image.psnr(tf.ones([2, 2, 3]), 0 * x[0, :3] + tf.zeros([2, 2, 3]), 1.0)",
+    "PSNR on 0 to 1": "for step in range(5): learn(g, optimizer); tf.image.psnr(white, 0 * white, 1.0)",
 }
 
 
@@ -144,8 +150,9 @@ FAULTY = {
     ),
     "a slow pipeline under fit": (
         """
-        slow = lambda row: tf.ensure_shape(tf.numpy_function(lambda row: time.sleep(0.05) or row, [row], tf.float32), [4])
-        data = tf.data.Dataset.from_tensor_slices(x).repeat(5).map(slow).batch(2).map(lambda rows: (rows, rows[:, :1]))
+        def slow(row):
+            return tf.ensure_shape(tf.numpy_function(lambda row: time.sleep(0.05) or row, [row], tf.float32), [4])
+        data = tf.data.Dataset.from_tensor_slices(x).repeat(5).map(slow).batch(2).map(lambda x: (x, x[:, :1]))
         g.compile(optimizer, "mse")
         g.fit(data, verbose=0)
         """,
@@ -153,7 +160,7 @@ FAULTY = {
         "num_parallel_calls",
     ),
     "PSNR for the wrong range": (
-        "for step in range(2): learn(g, optimizer); tf.image.psnr(tf.ones([2, 2, 3]), tf.zeros([2, 2, 3]), max_val=255)",
+        "for step in range(2): learn(g, optimizer); tf.image.psnr(white, 0 * white, max_val=255)",
         "psnr-max-val",
         "255",
     ),

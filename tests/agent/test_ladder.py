@@ -161,3 +161,30 @@ def test_tiles_are_used_only_where_they_give_the_same_image(then, rung, tmp_path
     [recovery] = session.events.named("recovery")
     assert (recovery["result"], recovery["rung"]) == ("exact", rung)
     assert np.abs(result - expected).max() < 1e-5
+
+
+VALIDATION = """
+import numpy as np
+import tensorflow as tf
+
+tf.keras.utils.set_random_seed(0)
+net = tf.keras.Sequential([tf.keras.Input((None, None, 3)), tf.keras.layers.Conv2D(3, 3, padding="same")])
+net.compile("sgd", "mse")
+images = [np.random.rand(1, side, side + 1, 3).astype("float32") for side in (9, 9, 9, 9, 8, 8, 60, 9)]
+spec = tf.TensorSpec([1, None, None, 3])
+data = tf.data.Dataset.from_generator(lambda: zip(images, images), output_signature=(spec, spec))
+result = net.evaluate(data, verbose=0)
+"""
+
+
+def test_validation_that_fails_at_a_late_large_image_sees_each_image_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(attempt, "SNAPSHOT_ALLOWANCE_SECONDS", 0)
+    monkeypatch.setattr(attempt, "SNAPSHOT_SHARE", 0)
+    path, counting = tmp_path / "validate.py", Failure()
+    with agent(failure=counting) as session:
+        run_source(VALIDATION.replace("60, 9", "60"), path, session)
+    expected = run_source(VALIDATION, path)["result"]
+    with agent(failure=Failure(counting.ops)) as session:
+        result = run_source(VALIDATION, path, session)["result"]
+    assert [each["result"] for each in session.events.named("recovery")] == ["exact"]
+    assert result == pytest.approx(expected, abs=1e-6)

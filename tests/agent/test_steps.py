@@ -40,7 +40,7 @@ LOOPS = {
     "steps that draw their batch": ("for epoch in range(2):\n for _ in range(3): update()", [(6, 2, 2, 3)]),
     "no epochs": ("for step in range(7): update()", [(7, None, None, None)]),
     "while": (
-        "epoch = 0\nwhile epoch < 2:\n epoch += 1; step = 0\n while True:\n  step += 1; update()\n  if step == 3: break",
+        "epoch = 0\nwhile epoch < 2:\n epoch += 1; n = 0\n while True:\n  n += 1; update()\n  if n == 3: break",
         [(6, 2, None, 3)],
     ),
     "resumed": ("for epoch in range(5, 7):\n for batch in data: update()", [(10, 7, None, 5)]),

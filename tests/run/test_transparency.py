@@ -17,7 +17,8 @@ INTROSPECTION = """
     '''Its own docstring.'''
     import sys, threading, helper
     print(__name__, __doc__, __file__, __package__, __spec__ and __spec__.name, sorted(globals()))
-    print(sys.argv, sys.path, sys.modules["__main__"].__dict__ is globals(), type(sys.stdout), sys.stdout is sys.__stdout__)
+    print(sys.argv, sys.path, sys.modules["__main__"].__dict__ is globals())
+    print(type(sys.stdout), sys.stdout is sys.__stdout__)
     print(helper.line(), input(), threading.active_count(), {"tensorflow", "numpy", "click"} & set(sys.modules))
 """
 HELPER = "import sys\ndef line():\n    for _ in range(2):\n        found = sys._getframe().f_lineno\n    return found\n"

@@ -98,7 +98,7 @@ class Health:
         for group in [] if self._trained.unreadable else list(self._trained.held):
             if group.applied and group.variables:
                 self._sample(group, step)
-        by_step = collections.defaultdict(list)
+        by_step: dict[int, list[float]] = collections.defaultdict(list)
         for at, result in self._psnr:
             by_step[at] += [value for value in result.numpy().ravel().tolist() if np.isfinite(value)]
         self._psnr = [each for each in self._psnr if each[0] == step and self._steps.in_step]

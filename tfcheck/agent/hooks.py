@@ -15,6 +15,10 @@ Emit = Callable[..., None]  # the name of an event, then its fields
 INHERITED = object()
 
 
+class Declined(Exception):
+    """Raised by a hook that cannot do its work, so that the original is called as it is."""
+
+
 class Hooks:
     def __init__(self, guard: Guard | None = None) -> None:
         self._guard = guard
@@ -40,6 +44,8 @@ class Hooks:
             reach.__wrapped__ = original  # type: ignore[attr-defined]
             try:
                 return around(reach, args, kwargs)
+            except Declined:
+                pass
             except Exception as error:
                 if reached or guard is None or not _is_ours(error):
                     raise

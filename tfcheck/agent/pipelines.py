@@ -19,7 +19,8 @@ def describe_source(source: Any) -> dict[str, Any]:
 
 
 def _describe_dataset(dataset: Any) -> dict[str, Any]:
-    kinds, pending = [], [dataset]
+    kinds: list[str] = []
+    pending = [dataset]
     while pending and len(kinds) < MOST_STAGES:
         stage = pending.pop()
         kinds.append(type(stage).__name__)

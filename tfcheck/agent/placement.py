@@ -1,4 +1,4 @@
-"""Where the heavy ops of the first steps really run. The hooks are gone once those steps are over."""
+"""Where the heavy ops really run, at the first run of each piece of a step. The hooks are gone after it."""
 
 from __future__ import annotations
 
@@ -13,13 +13,28 @@ from tfcheck.agent.tap import Listener
 # Optimised graphs rename their ops: _MklNativeFusedConv2D, _FusedMatMul. The last three have no GPU kernel.
 HEAVY = re.compile(r"Conv[23]D|DepthwiseConv2d|^Conv$|MatMul|ResizeBicubic|ResizeArea|ScaleAndTranslate")
 DEVICE = re.compile(r"(?:device:|/)(?:XLA_)?([A-Z]{3}):\d+$")
+MOST_RUNS = 16  # a script that makes a new function for each step has no end of first runs
 
 
 class Placement(Listener):
     def __init__(self, guard: Guard) -> None:
-        self.watching = True
+        self.watching = False
+        self._runs_left = MOST_RUNS
+        self._seen: list[tuple[str, str]] = []
         self._guard = guard
         self._ops: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
+
+    def begin(self, first_run: bool) -> None:
+        self.watching = first_run and self._runs_left > 0 and "placement" not in self._guard.retired
+
+    def end(self, trained: bool) -> None:
+        """Validation on the CPU can be a choice, so only training counts."""
+        if self.watching:
+            self.watching = False
+            self._runs_left -= trained
+            for device, op in self._seen if trained else ():
+                self._ops[device][op] += 1
+            self._seen.clear()
 
     def after(self, op: str, inputs: Sequence[Any], attributes: Any, outputs: Any) -> None:
         if HEAVY.search(op) and not op.startswith("__"):
@@ -69,4 +84,4 @@ class Placement(Listener):
     def _count(self, op: str, device: str) -> None:
         found = DEVICE.search(device)
         if found:
-            self._ops[found[1]][op] += 1
+            self._seen.append((found[1], op))

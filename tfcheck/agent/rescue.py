@@ -50,7 +50,8 @@ def write(parts: list[Part], folder: str) -> dict[str, Any]:
 
 
 def _optimizer(groups: list[Group]) -> Part | None:
-    optimizer, first = groups[0].optimizer(), groups[0]
+    first = groups[0]
+    optimizer: Any = first.optimizer()
     owner = next((group for group in groups if getattr(group.network(), "optimizer", None) is optimizer), None)
     name = first.optimizer_name or (
         f"{_network_name(owner)}.optimizer" if owner else f"{_network_name(first)}_optimizer"

@@ -19,7 +19,8 @@ def script_hook(session: Session) -> Callable[..., Any]:
         return not inside and "counters" not in guard.retired
 
     def each(where: str, uses_item: bool, source: Any, iterable: Any) -> Any:
-        return steps.each(where, uses_item, source, iterable) if counting() else iterable
+        turns = guard("counters", steps.each, where, uses_item, source, iterable) if counting() else None
+        return iterable if turns is None else turns
 
     def test(where: str, condition: Any) -> Any:
         if counting():

@@ -7,11 +7,12 @@ import importlib
 import os
 import sys
 import threading
+import weakref
 from typing import Any, Callable, NoReturn, Sequence
 
 from tfcheck.agent.channel import Outbox
 from tfcheck.agent.health import Health
-from tfcheck.agent.hooks import Args, Guard, Hooks, Kwargs
+from tfcheck.agent.hooks import Args, Declined, Guard, Hooks, Kwargs
 from tfcheck.agent.internals import is_array, is_eager, is_tensor, taping, tf, tracing
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.output import Printed
@@ -33,7 +34,6 @@ ADAPTERS = {
     "tensorlayer": "tensorlayer",
     "tensorlayerx": "tensorlayerx",
 }
-PLACEMENT_STEPS = 2
 
 
 class Session:
@@ -57,7 +57,7 @@ class Session:
         self.thread = threading.get_ident()
         self._attempt: Attempt | None = None
         self._adapted: set[str] = set()
-        self._network_steps: dict[int, Step] = {}
+        self._network_steps: weakref.WeakKeyDictionary[Any, Step] = weakref.WeakKeyDictionary()
         self._training = False
         self._sent: Any = None
         outbox.poll = lambda: self.guard("progress", self._send_progress)
@@ -78,7 +78,9 @@ class Session:
         return free and bool(self.guard("recovery", lambda: not tracing() and not taping()))
 
     def replayable(self, step: Step, run: Callable[[Attempt], Any], roots: Roots) -> Any:
-        attempt, succeeded = Attempt(self, step, roots), False
+        attempt, succeeded = self.guard("recovery", Attempt, self, step, roots), False
+        if attempt is None:
+            raise Declined
         try:
             while True:
                 self.start(attempt)
@@ -99,13 +101,17 @@ class Session:
         def run(attempt: Attempt) -> Any:
             attempt.trains = attempt.recomputable = True
             self.guard("recovery", attempt.notice_inputs, _concrete((args, kwargs)))
-            self.steps.work_begins()
+            self.work_begins()
             return original(*args, **kwargs)
 
         return self.replayable(step, run, lambda: ([*args, *kwargs.values()], ()))
 
+    def work_begins(self, measurable: bool = True) -> None:
+        self.guard("counters", self.steps.work_begins, measurable)
+
     def start(self, attempt: Attempt) -> None:
         self._attempt = attempt
+        self.placement.begin(first_run=not attempt.step.runs)
         self.guard("recovery", attempt.start)
 
     def should_retry(self, attempt: Attempt, error: BaseException) -> bool:
@@ -114,8 +120,9 @@ class Session:
     def finish(self, attempt: Attempt, succeeded: bool) -> None:
         self._attempt = None
         attempt.stop()
+        self.placement.end(trained=attempt.trains)
         if attempt.trains and self.batch is None:
-            self.saw_batch(attempt.batch, attempt.shape)
+            self.guard("batch size", self.saw_batch, attempt.batch, attempt.shape)
         if succeeded:
             self.guard("recovery", attempt.succeeded)
             if attempt.updated:
@@ -128,14 +135,14 @@ class Session:
             return self._call_in_attempt(attempt, framework, original, args, kwargs)
         if not self.can_begin() or not self.guard("networks", _concrete, (args[1:], kwargs)):
             return original(*args, **kwargs)
-        self.steps.work_begins()
+        self.work_begins()
 
         def run(attempt: Attempt) -> Any:
             attempt.recomputable = True
             self.guard("recovery", attempt.notice_inputs, _concrete((args[1:], kwargs)))
             return self._call_in_attempt(attempt, framework, original, args, kwargs)
 
-        step = self._network_steps.get(id(network)) or self._network_steps.setdefault(id(network), Step())
+        step = self._network_steps.get(network) or self._network_steps.setdefault(network, Step())
         return self.replayable(step, run, lambda: ([network], ()))
 
     def takes_gradient(self, target: Any) -> None:
@@ -204,7 +211,7 @@ class Session:
             for traits in being_traced():
                 traits.calls_networks, traits.batch = True, traits.batch or batch
         elif attempt is not None:
-            self.steps.work_begins()
+            self.work_begins()
             if attempt.batch is None and (self.batch is None or attempt.journal is not None):
                 attempt.batch = NetworkCall(framework, None, args, kwargs).batch
                 if attempt.trains:
@@ -219,9 +226,7 @@ class Session:
             self.flush()
 
     def _stepped(self) -> None:
-        if self.placement.watching:
-            self.guard("placement", self._judge_placement)
-            self.placement.watching = self.steps.total < PLACEMENT_STEPS and "placement" not in self.guard.retired
+        self.guard("placement", self._judge_placement)
         if self._attempt is None:
             self.guard("health", self.health.stepped)
 
@@ -234,7 +239,8 @@ class Session:
         # The script may have changed these since it started. No other variable is sent.
         names = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "TF_MIN_GPU_MULTIPROCESSOR_COUNT")
         self.emit("placement", ops=ops, gpus=gpus, variables={name: os.environ.get(name) for name in names})
-        if self._needs_gpu and set(ops) <= {"CPU"}:
+        # Only at the start: a later phase on the CPU is reported, but is no reason to lose the earlier ones.
+        if self._needs_gpu and set(ops) <= {"CPU"} and self.steps.total <= 1:
             self.stop("cpu")
         self.flush()
 

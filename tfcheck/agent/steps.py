@@ -91,10 +91,11 @@ class Steps:
         if not hasattr(iterable, "__iter__") and not hasattr(iterable, "__getitem__"):
             return iterable  # the script's own loop is to raise the error
         source = iterable if source is None else source
-        return self._turns(Loop(where, source, repeats=not uses_item), iter(iterable))
+        return self._turns(Loop(where, source, repeats=not uses_item), iterable)
 
-    def _turns(self, loop: Loop, iterator: Iterator[Any]) -> Iterator[Any]:
-        guard = self._guard
+    def _turns(self, loop: Loop, iterable: Any) -> Iterator[Any]:
+        guard, iterator = self._guard, iter(iterable)
+        del iterable
         guard("counters", self.enter, loop)
         try:
             # The box leaves the script with the only reference to its batch.

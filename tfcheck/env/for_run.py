@@ -48,6 +48,18 @@ def why_not_gpu(python: str, environ: Mapping[str, str]) -> Finding | None:
     return cause
 
 
+def other_users(python: str, environ: Mapping[str, str]) -> Finding | None:
+    """Whether other processes hold most of the card. To be asked once the script has ended and let go of its share."""
+    from tfcheck.env.collect import collect
+    from tfcheck.env.rules.computing import gpu_shared
+    from tfcheck.findings import CannotCheck
+
+    try:
+        return gpu_shared(collect(python, environ))
+    except (CannotCheck, OSError):
+        return None
+
+
 def mend_environment(python: str, environ: Mapping[str, str]) -> dict[str, str]:
     """The variables that put installed CUDA libraries, which TensorFlow would not find, on its search path."""
     if not machine_has_gpu():

@@ -45,6 +45,7 @@ class Judge:
     resident: Series = dataclasses.field(default_factory=Series)
     bicubic_psnr: float | None = None
     why_no_gpu: Finding | None = None
+    other_users: Finding | None = None  # of the card, when its memory ran out
     no_restart: str | None = None
     status: str = "running"
     exit_status: int | None = None
@@ -98,9 +99,12 @@ class Judge:
         if run.placement and run.placement["gpus"] and not (self.allow_cpu and self.device == "CPU"):
             facts.placement = facts.placement or device.beside_gpu(run.placement, run.modules)
         facts.bicubic_psnr = self.bicubic_psnr
-        facts.out_of_memory = self._out_of_memory(failure) if failure else None
+        facts.out_of_memory = self._out_of_memory(failure) if failure and not self.other_users else None
+        if facts.host_memory and self.no_restart:
+            facts.host_memory = dataclasses.replace(facts.host_memory, signs=(f"No restart: {self.no_restart}",))
         findings = [
             *filter(None, [cause]),
+            *([dataclasses.replace(self.other_users, severity=Severity.ERROR)] if self.other_users else []),
             *self.extra,
             *judge_training(facts),
             *(self._explain(run.error["text"]) if run.error and not run.error["is_memory"] else ()),

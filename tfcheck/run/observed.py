@@ -53,6 +53,11 @@ class Observed:
     def facts(self) -> TrainingFacts:
         facts = self.training
         facts.frozen, facts.retracing = list(self._frozen.values()), list(self._retracing.values())
+        for printed in self.printed.phases:
+            # Where each epoch is one step, the loop that we take for the batches' is the epochs'.
+            length = self.phases.get(printed.measured.phase or 0, {}).get("expected_steps")
+            if length and printed.epoch_total in (length - 1, length) and not printed.counters:
+                printed.measured = printed.measured._replace(epochs=None)
         facts.ended = self.ended is not None
         waits = filter(None, map(self._input_wait, self.phases.values()))
         facts.input_wait = max(waits, key=lambda wait: wait.wait_seconds / wait.compute_seconds, default=None)
@@ -121,8 +126,9 @@ class Observed:
             self.training.plateau_clues[:] = [clue]
 
     def _on_placement(self, event: Event) -> None:
-        if self.placement is None or not self.placement["ops"] or "GPU" in event["ops"]:
-            self.placement = event
+        before = self.placement["ops"] if self.placement else {}
+        ops = {kind: {**before.get(kind, {}), **event["ops"].get(kind, {})} for kind in {*before, *event["ops"]}}
+        self.placement = {**event, "ops": ops}
 
     def _on_recovery(self, event: Event) -> None:
         if len(self.recoveries) < MOST_LISTED:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tfcheck.agent.written import TooManyFiles, places_named, written_since
 from tfcheck.run.batch_size import Source, find_sources, narrow
+from tfcheck.run.host import Host
 from tfcheck.run.observed import Observed
 from tfcheck.run.options import Overrides
 from tfcheck.wording import size
@@ -16,10 +17,30 @@ from tfcheck.wording import size
 MOST_RESTARTS = 3
 MOST_FILES_SEARCHED = 2_000_000
 SPARE_BYTES = 64 << 20
+PRELOADED_SHARE = 0.7  # of the memory, full before any step
+FIRST_STEPS = 3
 
 
 class NoRestart(Exception):
     """Says why."""
+
+
+def may_cure_error(run: Observed) -> bool:
+    failure = run.error and run.error["failure"]
+    if not run.error or not failure or run.error["other_workers"]:
+        return False
+    return not failure.get("fixed") and failure["during"] not in ("input", "forward")
+
+
+def may_cure_kill(run: Observed, host: Host) -> bool:
+    """Not for preloaded data, nor after a phase's first steps: that is a leak, which a restart would only repeat."""
+    if host.at_first_step is None or host.at_first_step > PRELOADED_SHARE * (host.limit or 0):
+        return False
+    phase = run.phase
+    if phase is None or phase["steps"] <= FIRST_STEPS:
+        return True
+    # A phase that ran to its end was followed by the first step of the next.
+    return not phase["epochs_left"] and phase["step"] == (phase["steps_per_epoch"] or phase["expected_steps"])
 
 
 def choose_source(run: Observed, failed_rows: int | None, overrides: Overrides, named: str | None) -> Source:

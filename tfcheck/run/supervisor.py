@@ -8,6 +8,7 @@ import threading
 import time
 from typing import Any
 
+from tfcheck.env.for_run import other_users
 from tfcheck.findings import CannotCheck, NotChecked, Report
 from tfcheck.run import device, restart, rules
 from tfcheck.run.batch_size import overridden
@@ -21,8 +22,6 @@ from tfcheck.run.summary import status_line
 
 SAMPLE_SECONDS, STATUS_SECONDS = 0.25, 1.0
 BASELINE_PAIRS = 25
-# With this share of the memory full before any step, a smaller batch is no cure.
-PRELOADED_SHARE = 0.7
 
 
 class Supervisor:
@@ -140,24 +139,19 @@ class Supervisor:
     def _restart(self, host: Host, started: float, killed: tuple[str, bool] | None) -> bool:
         judge, starter = self._judge, self._starter
         run, failure = judge.run, (judge.run.error or {}).get("failure")
-        if starter.options.on_oom in ("exact", "stop") or self._override_failed:
+        if failure and starter.has_card and not (failure["device"] or "").startswith("CPU"):
+            judge.other_users = other_users(starter.python, starter.environ)
+        if starter.options.on_oom in ("exact", "stop") or self._override_failed or judge.other_users:
             return False
-        if killed:
-            preloaded = host.at_first_step is None or host.at_first_step > PRELOADED_SHARE * (host.limit or 0)
-            # A kill after a phase's first steps is a leak's doing, which a restart would only repeat.
-            if preloaded or (run.phase and run.phase["steps"] > 3 and not _ended_epochs(run.phase)):
-                return False
-        elif (
-            not failure
-            or failure.get("fixed")
-            or failure["during"] in ("input", "forward")
-            or run.error["other_workers"]
-        ):  # type: ignore[index]
+        if not (restart.may_cure_kill(run, host) if killed else restart.may_cure_error(run)):
             return False
         try:
-            self._prepare_restart(failure, killed[0] if killed else failure["message"], started)
+            self._prepare_restart(failure, killed[0] if killed else (failure or {})["message"], started)
         except restart.NoRestart as refusal:
             judge.no_restart = str(refusal)
+            return False
+        except Exception as error:
+            run.faults["restart"] = f"{type(error).__name__}: {error}"
             return False
         return True
 
@@ -168,7 +162,7 @@ class Supervisor:
         if (
             failure
             and failure["during"] != "step"
-            and (len(shape or ()) < 3 or rows not in (run.batch_sizes or [rows]))
+            and (len(shape or ()) < 3 or (run.batch_sizes and rows not in run.batch_sizes))
         ):
             raise restart.NoRestart("what failed was not a batch")
         if len(judge.restarts) >= restart.MOST_RESTARTS:
@@ -215,8 +209,3 @@ class Supervisor:
 
 def _signal_name(status: int) -> str | None:
     return signal.Signals(-status).name if -status in set(signal.Signals) else None
-
-
-def _ended_epochs(phase: dict[str, Any]) -> bool:
-    """Whether the phase had run to its end, so that what failed was the first step of the next."""
-    return not phase["epochs_left"] and phase["step"] == (phase["steps_per_epoch"] or phase["expected_steps"])

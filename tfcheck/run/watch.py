@@ -68,7 +68,7 @@ class Watch:
             self._session.trained.held.clear()
             sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self._finder]
             Watch.active = False
-        endings = {Stopped: "stopped", KeyboardInterrupt: "interrupted", None: "finished"}
+        endings: dict[Any, str] = {Stopped: "stopped", KeyboardInterrupt: "interrupted", None: "finished"}
         self._judge.status = endings.get(kind, "failed")
         report = self.report
         self._record.summarise(report)

@@ -36,7 +36,7 @@ class Fits:
         self._before(lists, "on_train_batch_begin", self._batch_begins)
         self._before(package.Model, "train_on_batch", self._trains)
         for name in ("predict", "predict_on_batch", "test_on_batch"):
-            self._before(package.Model, name, lambda *_: self._session.steps.work_begins())
+            self._before(package.Model, name, lambda *_: self._session.work_begins())
         hooks.wrap(package.Model, "fit", self._fit)
         if hasattr(package.Model, "train_step"):
             hooks.wrap(package.Model, "train_step", self._train_step)
@@ -104,7 +104,7 @@ class Fits:
         session.emit("values", step=session.steps.total, values=values, source="keras")
 
     def _trains(self, model: Any, *_: Any) -> None:
-        self._session.steps.work_begins()
+        self._session.work_begins()
         self._check_trainable(model)
 
     def _check_trainable(self, model: Any) -> None:

@@ -69,6 +69,7 @@ def watch_minimize(session: Session, base: type) -> None:
 
 def _report(session: Session, name: str, args: Args, kwargs: Kwargs) -> None:
     given = [*args[1:], *(kwargs[key] for key in ("grads_and_vars", "grads", "trainable_variables") if key in kwargs)]
+    variables: Any
     if name == "apply_gradients":
         gradients, variables = [pair[0] for pair in given[0]], [pair[1] for pair in given[0]]
     else:
@@ -95,4 +96,5 @@ def _keep_unbuilt(session: Session, optimizer: Any) -> Any:
 
 
 def _with_subclasses(base: type) -> list[type]:
-    return list(dict.fromkeys([base, *(each for child in base.__subclasses__() for each in _with_subclasses(child))]))
+    children: list[type] = base.__subclasses__()
+    return list(dict.fromkeys([base, *(each for child in children for each in _with_subclasses(child))]))

@@ -114,7 +114,7 @@ def _watch_sessions(session: Session) -> None:
 
     def run(original: Any, args: Args, kwargs: Kwargs) -> Any:
         is_step = session.guard("TF1 sessions", begins, args, kwargs)
-        session.steps.work_begins()
+        session.work_begins()
         try:
             result = original(*args, **kwargs)
         except Exception as error:

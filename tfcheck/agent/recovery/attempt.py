@@ -65,7 +65,7 @@ class Attempt:
         self.journal: Journal | None = None
         self.lean: LeanTapes | None = None
         self.python: PythonState | None = None
-        self.trains = self.updated = self.recomputable = self.destroyed = self.in_piece = False
+        self.trains = self.updated = self.recomputable = self.destroyed = self.lost_batch = self.in_piece = False
         self.shape: list[int] = []  # of the largest input
         self.batch: int | None = None
         self.doubts: dict[str, None] = {}  # why a replay may not be exact
@@ -112,12 +112,12 @@ class Attempt:
             self.lean.install(self._hooks)
             for framework in self.session.frameworks:
                 framework.drop_dead_activations(self._hooks)
-            self._listen(self.lean)
+            self.listen(self.lean)
         self._started = True
         if self.journal is not None:
-            self._listen(self.journal)
+            self.listen(self.journal)
         if self.session.placement.watching:
-            self.session.guard("placement", self._listen, self.session.placement)
+            self.session.guard("placement", self.listen, self.session.placement)
 
     def stop(self) -> None:
         self._hooks.remove()
@@ -196,10 +196,10 @@ class Attempt:
         self.python = PythonState(*self._roots())
         self.journal = Journal(self.session.guard)
         if self._started:
-            self._listen(self.journal)
+            self.listen(self.journal)
         self._snapshot_seconds = perf_counter() - began
 
-    def _listen(self, listener: Any) -> None:
+    def listen(self, listener: Any) -> None:
         self.session.tap.add(listener)
         self._tapped = True
 
@@ -224,6 +224,8 @@ class Attempt:
             return None, "the weights and optimizer slots alone fill the memory"
         if self.destroyed:
             return None, "the failed XLA step destroyed its variables"
+        if self.lost_batch and not self.trains:
+            return None, "the graph had drawn its batch itself, and the results would lack it"
         if not self.recomputable and plan is None:
             return None, "the failed call has no network or gradient to split"
         self._note_what_cannot_be_undone()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any, Sequence
 
 from tfcheck.agent.hooks import Args, Kwargs
@@ -35,7 +36,7 @@ class NetworkCall:
     def key(self) -> Any:
         """Equal for calls that behave alike."""
         plain = [repr(leaf) for leaf in self.leaves if isinstance(leaf, (bool, str))]
-        return id(self.network), repr(self.mode()[0]), tuple(plain), tuple(map(len, self.shapes))
+        return weakref.ref(self.network), repr(self.mode()[0]), tuple(plain), tuple(map(len, self.shapes))
 
     def run(self, inputs: Sequence[Any], keywords: Kwargs | None = None) -> Any:
         leaves = list(self.leaves)

@@ -37,7 +37,9 @@ class Functions:
             return _call_nested(attempt, original, args, kwargs)
         if not session.can_begin() or _runs_eagerly(function):
             return original(*args, **kwargs)
-        step = vars(function).get("_tfcheck_step") or vars(function).setdefault("_tfcheck_step", Step(caller()))
+        if not hasattr(function, "_tfcheck_step"):
+            function._tfcheck_step = Step(caller())
+        step = function._tfcheck_step
 
         def run(attempt: Attempt) -> Any:
             if step.plan is not None:
@@ -55,7 +57,7 @@ class Functions:
         session = self._session
         outermost = self._called and session.current_attempt() and not tracing()
         if outermost:
-            session.steps.work_begins()
+            session.work_begins()
         before = session.guard("undo", PythonState, self._called) if outermost else None
         graph = original(*args, **kwargs)
         session.guard("graphs", _traced, graph, before)
@@ -75,11 +77,12 @@ class Functions:
         swapped = session.guard("drawing batches", self._draw, attempt, function, inputs) if traits.draws else None
         if isinstance(swapped, Exception):
             raise swapped
+        session.guard("undo", self._keep, attempt, function, inputs)
         if swapped is not None:
             args, kwargs = (function, swapped[: len(given)], swapped[len(given) :]), {}
         if traits.trains and session.batch is None:
-            session.saw_batch(attempt.batch, attempt.shape)
-        session.steps.work_begins(measurable=swapped is not None or not traits.draws)
+            session.guard("batch size", session.saw_batch, attempt.batch, attempt.shape)
+        session.work_begins(measurable=swapped is not None or not traits.draws)
         attempt.running = function
         if session.placement.watching and not traits.runs:
             outputs = session.placement.run_graph(lambda: original(*args, **kwargs), traits.xla, inputs)
@@ -93,27 +96,30 @@ class Functions:
         return outputs
 
     def _prepare(self, attempt: Attempt, function: Any, inputs: list[Any], arguments: int) -> None:
-        """Keep what a failure would spoil."""
         session, traits = self._session, traits_of(function.graph)
         if not traits.runs:
+            traits.writes = bool(graphs.written_variables(function.graph, inputs))
             self._first_run(attempt, function, traits)
         attempt.notice_inputs([each for each in inputs[:arguments] if is_eager(each)])
         if traits.trains or traits.calls_networks:
             attempt.recomputable, attempt.trains = True, attempt.trains or traits.trains
             attempt.graph = attempt.graph if attempt.failures else traits
             attempt.batch = traits.batch or attempt.batch
-        journal = attempt.journal
-        attempt.destroyed = traits.xla and traits.trains
-        if journal is not None:
-            journal.keep_variables(graphs.written_variables(function.graph, inputs), hold=traits.xla)
+        if attempt.trains and not attempt.step.runs:
+            session.guard("health", session.health.first_batch, inputs[:arguments])
+        attempt.destroyed = traits.xla and traits.writes
+
+    def _keep(self, attempt: Attempt, function: Any, inputs: list[Any]) -> None:
+        """Keep what a failure would spoil."""
+        traits = traits_of(function.graph)
+        if attempt.journal is not None:
+            attempt.journal.keep_variables(graphs.written_variables(function.graph, inputs), hold=traits.xla)
             attempt.destroyed = False
         elif self._called:
-            attempt.step.changes_before_update = traits.trains
+            attempt.step.changes_before_update = traits.writes
         # Only a first run starts from the state that a twin's kernels have.
         if traits.seeds and not attempt.failures and (traits.runs or not self._called):
             attempt.unwinds[OTHER_RANDOM_NUMBERS] = None
-        if attempt.trains and not attempt.step.runs:
-            session.guard("health", session.health.first_batch, inputs[:arguments])
 
     def _first_run(self, attempt: Attempt, function: Any, traits: Traits) -> None:
         traits.xla = traits.xla or _is_xla(function)
@@ -131,7 +137,8 @@ class Functions:
     def _draw(self, attempt: Attempt, function: Any, inputs: list[Any]) -> list[Any] | Exception | None:
         traits, swapped = traits_of(function.graph), None
         period = int(DRAW_SECONDS / DRAW_SHARE / max(attempt.step.seconds, 1e-6)) + 1
-        if attempt.journal is not None or traits.runs % period == 0:
+        # Whole images differ in size, so validation can fail at any of them.
+        if attempt.journal is not None or traits.runs % period == 0 or (traits.draws_any_size and not traits.trains):
             try:
                 swapped = graphs.draw_beforehand(function.graph, inputs, attempt.graph_batches)
             except tf.errors.OpError as error:
@@ -139,6 +146,7 @@ class Functions:
             drawn = [each for batch in attempt.graph_batches.values() for each in batch or ()]
             attempt.notice_inputs(drawn)
         if swapped is None:
+            attempt.lost_batch = True
             attempt.unwinds["the graph had drawn its batch itself, so that batch was skipped"] = None
         return swapped
 
@@ -155,7 +163,10 @@ def _call_twin(attempt: Attempt, original: Any, args: Args, kwargs: Kwargs) -> A
         if seeds != failed.seeds or (failed.xla and failed.random):
             attempt.doubts[OTHER_RANDOM_NUMBERS] = None
     twin = plan.functions.setdefault(id(function), (function, None))[1]
-    return original(twin, *args[1:], **kwargs) if twin else _inline(function, args[1:], kwargs)
+    if twin is not None:
+        return original(twin, *args[1:], **kwargs)
+    attempt.listen(graphs.SameBatches(attempt.graph_batches))
+    return _inline(function, args[1:], kwargs)
 
 
 def _trace_again(twin: Any, failed: Traits, args: Args, kwargs: Kwargs) -> Traits:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator
+from typing import Any, Iterator, Sequence
 
 from tfcheck.agent.internals import private, tf
 from tfcheck.agent.recovery.journal import KERNEL_RANDOM
 from tfcheck.agent.recovery.python_state import PythonState
+from tfcheck.agent.tap import Listener
 
-DRAWS = ("IteratorGetNext", "IteratorGetNextSync", "IteratorGetNextAsOptional")
+EAGER_DRAWS = ("IteratorGetNext", "IteratorGetNextSync")
+DRAWS = (*EAGER_DRAWS, "IteratorGetNextAsOptional")
 
 
 class Traits:
@@ -18,6 +20,7 @@ class Traits:
         self.updates: dict[Any, None] = {}  # the groups of weights that it gives to optimizers
         self.seeds: set[tuple[int, int]] = set()  # of its random ops that keep their state in the kernel
         self.takes_gradients = self.calls_networks = self.xla = self.random = self.draws = False
+        self.writes = self.draws_any_size = False
         self.batch: int | None = None
         self.runs = 0
         self.python: PythonState | None = None  # as it was just before tracing
@@ -53,7 +56,9 @@ def read_ops(graph: Any) -> None:
     traits = traits_of(graph)
     for op in graph.get_operations():
         kind = op.type
-        traits.draws = traits.draws or kind in DRAWS
+        if kind in DRAWS:
+            traits.draws = True
+            traits.draws_any_size = any(not shape[1:].is_fully_defined() for shape in _shapes_drawn(op))
         traits.random = traits.random or (kind.startswith("Stateless") and "Random" in kind)
         if KERNEL_RANDOM.match(kind) and (op.get_attr("seed") or op.get_attr("seed2")):
             traits.random = True
@@ -90,6 +95,32 @@ def draw_beforehand(graph: Any, inputs: list[Any], batches: dict[int, Any]) -> l
                 swapped[index] = _holding(batches[handle._id], spec)
         covered = True
     return swapped if covered else None
+
+
+class SameBatches(Listener):
+    """The same for a function that now runs eagerly: its first draw from an iterator gives the batch that failed."""
+
+    def __init__(self, batches: dict[int, Any]) -> None:
+        self._batches = batches
+        self._drawn: set[int] = set()
+
+    def wants_slow_path(self, op: str) -> bool:
+        return op in EAGER_DRAWS
+
+    def before(self, op: str, inputs: Sequence[Any], attributes: Any) -> list[Any] | None:
+        if op not in EAGER_DRAWS or inputs[0]._id in self._drawn:
+            return None
+        self._drawn.add(inputs[0]._id)
+        return self._batches.get(inputs[0]._id)
+
+    def after(self, op: str, inputs: Sequence[Any], attributes: Any, outputs: Any) -> None:
+        if op in EAGER_DRAWS:
+            self._batches.setdefault(inputs[0]._id, outputs)
+
+
+def _shapes_drawn(op: Any) -> list[Any]:
+    shapes = map(tf.TensorShape, op.get_attr("output_shapes"))
+    return [shape for shape in shapes if shape.ndims != 0]
 
 
 def _draw(handle: Any, spec: dict[str, Any]) -> Any:

@@ -175,7 +175,7 @@ class _Cell(dict):  # type: ignore[type-arg]
     def __init__(self, cell: Any) -> None:
         self._cell = cell
 
-    def get(self, name: str, default: Any = None) -> Any:  # type: ignore[override]
+    def get(self, name: str, default: Any = None) -> Any:
         try:
             return self._cell.cell_contents if name == ENTRY_POINTS[0] else default
         except ValueError:

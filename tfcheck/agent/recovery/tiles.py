@@ -29,7 +29,7 @@ def find_tiling(network: Network, image: Any, largest_side: int) -> Tiling | Non
     whole = network(crop)
     if not isinstance(whole, tf.Tensor) or whole.shape.ndims != 4:
         return None
-    scale = whole.shape[axes[0]] // fitting[0]
+    scale = whole.shape[min(axes)] // fitting[0]
     if [whole.shape[axis] for axis in axes] != [side * scale for side in fitting]:
         return None
     expected = whole.numpy().astype(np.float64)

@@ -1,0 +1,91 @@
+"""What `tfcheck run` costs a healthy script: at start-up, at each step, and over a long run."""
+
+from __future__ import annotations
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+PAIRS = 3
+SCRIPT = """
+import json, sys, time
+import numpy as np
+import tensorflow as tf
+
+layers, shape, side, steps = tf.keras.layers, sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+convolutions = [layers.Conv2D(16, 3, padding="same", activation="relu"), layers.Conv2D(3, 3, padding="same")]
+net = tf.keras.Sequential([tf.keras.Input((side, side, 3)), *convolutions])
+optimizer, x = tf.keras.optimizers.Adam(), tf.random.uniform([8, side, side, 3])
+data, times = tf.data.Dataset.from_tensors((x, x)).repeat(steps), []
+
+
+def step(lr, hr):
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean((net(lr) - hr) ** 2)
+    optimizer.apply_gradients(zip(tape.gradient(loss, net.trainable_weights), net.trainable_weights))
+    return loss
+
+
+if shape == "fit":
+    net.compile(optimizer, "mse")
+    clock = tf.keras.callbacks.LambdaCallback(on_train_batch_begin=lambda *_, **__: times.append(time.perf_counter()))
+    net.fit(data, verbose=0, callbacks=[clock])
+else:
+    step = tf.function(step) if shape == "traced" else step
+    for number, (lr, hr) in enumerate(data):
+        times.append(time.perf_counter())
+        print(f"step {number}/{steps} loss: {step(lr, hr):.4f}")
+net.save_weights("net.weights.h5")
+# The mean of 40 steps holds the work that is done only now and then; the median of those means drops disturbances.
+print(json.dumps(np.median(np.diff(times[80::40])) / 40 if steps > 200 else 0))
+"""
+
+
+def measure() -> Iterator[tuple[str, str, str, str]]:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "train.py").write_text(SCRIPT)
+        for shape in ("eager", "traced", "fit"):
+            alone, watched = _step_seconds(folder, shape, 2, 600 if shape == "eager" else 4000)
+            added = f"{(watched - alone) * 1e6:+.0f} µs on {alone * 1e3:.2f} ms"
+            yield f"`run`, time added to a near-empty step, {shape}", "plain Python", "100 µs", added
+            alone, watched = _step_seconds(folder, shape, 64, 500)
+            ratio = f"{watched / alone:.3f}x ({alone * 1e3:.1f} ms steps)"
+            yield f"`run`, steady state, {shape}", "plain Python", "at most 1.01x", ratio
+        pairs = [[_run(folder, each, "traced", 2, 2)[1] for each in (False, True)] for _ in range(2 * PAIRS)]
+        more = statistics.median(watched - alone for alone, watched in pairs)
+        yield "`run`, start-up and exit", "plain Python", "at most 0.3 s more", f"{more:+.2f} s"
+        yield _long_run(folder)
+
+
+def _step_seconds(folder: Path, *arguments: object) -> list[float]:
+    runs = [[_run(folder, watched, *arguments)[0] for watched in (False, True)] for _ in range(PAIRS)]
+    return [min(each) for each in zip(*runs)]
+
+
+def _long_run(folder: Path) -> tuple[str, str, str, str]:
+    _run(folder, True, "traced", 2, 100_000)
+    record = max((folder / ".tfcheck" / "runs").iterdir())
+    resident = json.loads((record / "summary.json").read_text())["facts"]["measured"]["resident_bytes"]
+    growth = (resident[-1][1] - resident[len(resident) // 10][1]) / 2**20
+    size = sum(path.stat().st_size for path in record.iterdir()) / 2**20
+    # The script's own list of times accounts for 3 MiB.
+    return "`run`, 100,000 steps", "", "flat memory", f"script {growth:+.1f} MiB, record {size:.2f} MiB"
+
+
+def _run(folder: Path, watched: bool, *arguments: object) -> tuple[float, float]:
+    """The seconds of a step, and of the whole command."""
+    runner = ["-m", "tfcheck", "run", "--allow-cpu", "--python", sys.executable] if watched else []
+    command, began = [sys.executable, *runner, "train.py", *map(str, arguments)], time.perf_counter()
+    environ = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "2"}
+    with (folder / "printed").open("w+") as printed:
+        subprocess.run(command, cwd=folder, env=environ, stdout=printed, stderr=subprocess.DEVNULL, check=True)
+        seconds = time.perf_counter() - began
+        printed.seek(0)
+        return json.loads(printed.readlines()[-1]), seconds
