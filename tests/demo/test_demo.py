@@ -20,11 +20,8 @@ def test_the_script_dies_alone_and_finishes_under_tfcheck(tmp_path):
     out = tmp_path / "my demo"
     report = json.loads((out / "run" / "summary.json").read_bytes())
     facts = report["facts"]
-    assert {"step-total-wrong", "epoch-total-wrong", "oom-recovered"} == {
-        code
-        for code in codes(report)
-        if code not in ("gpu-hidden", "input-starved")  # these depend on the machine
-    }
+    # A machine with a GPU is also told that the script hides it.
+    assert set(codes(report)) - {"gpu-hidden"} == {"step-total-wrong", "epoch-total-wrong", "oom-recovered"}
     assert report["not_checked"] == []
     assert [(each["result"], each["step"], each["failures"]) for each in facts["recoveries"]] == [("exact", 61, 1)]
     assert [(phase["epochs"], phase["steps_per_epoch"]) for phase in facts["phases"]] == [(12, 5), (2, 5)]
