@@ -54,9 +54,10 @@ def judged(source, tmp_path, monkeypatch):
 HEALTHY = {
     "eager": "for step in range(60): learn(g, optimizer)",
     "a discriminator that rests": """
+        d_step = tf.function(learn)
         for step in range(200):
             traced(g, optimizer)
-            if step < 10 or step > 150: traced(d, d_optimizer)
+            if step < 10 or step > 150: d_step(d, d_optimizer)
     """,
     "a discriminator that a graph skips": """
         learn(d, d_optimizer)

@@ -59,6 +59,7 @@ ERRORS = [
     ("script-failed", "InvalidArgumentError: Incompatible shapes: [1,8,8,64] vs. [1,8,8,32]"),
     ("weights-file-invalid", "ValueError: Object arrays cannot be loaded when allow_pickle=False"),
     ("removed-api", "AttributeError: module 'scipy.misc' has no attribute 'imresize'"),
+    ("removed-api", 'File "utils.py", line 1954, in save_npz\nValueError: setting an array element with a sequence.'),
     ("removed-api", "AttributeError: module 'tensorflow' has no attribute 'placeholder'"),
     ("keras-version-mismatch", "AttributeError: module 'keras._tf_keras.keras.layers' has no attribute 'experimental'"),
     ("keras-version-mismatch", "ValueError: The filename must end in `.weights.h5`. Received: filepath=g.h5"),

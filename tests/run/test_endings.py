@@ -28,7 +28,8 @@ SESSION = """
     x = tf.placeholder(tf.float32, [None, 4])
     weight = tf.Variable(tf.ones([4, 1]))
     ballast = tf.ones([tf.cast(tf.shape(x)[0] > 4, tf.int64) * 2**45 + 1])
-    train = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_mean(x @ weight) * tf.reduce_max(tf.cumsum(ballast)))
+    loss = tf.reduce_mean(x @ weight) * tf.reduce_max(tf.cumsum(ballast))
+    train = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
     open("models/best.ckpt", "w").write(f"written with {{batch_size}}")
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
@@ -114,7 +115,8 @@ TRAINING = """
         for step in range(0 if sys.argv[1:] else 3):
             with tf.GradientTape() as tape:
                 loss = tf.reduce_mean(generator(tf.random.normal([8, 4]), training=True) ** 3)
-            optimizer.apply_gradients(zip(tape.gradient(loss, generator.trainable_weights), generator.trainable_weights))
+            weights = generator.trainable_weights
+            optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
         print(digest(generator, optimizer), flush=True)
 
     train()

@@ -28,6 +28,10 @@ def user_frames() -> Iterator[FrameType]:
 
 
 def place(path: str, line: int) -> str:
+    shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+    cell = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(path)
+    if cell:
+        return f"{cell[1]}:{line}"
     here = os.getcwd() + os.sep
     return f"{path[len(here) :] if path.startswith(here) else path}:{line}"
 

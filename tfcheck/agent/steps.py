@@ -30,7 +30,7 @@ class Phase:
         self.steps_per_epoch: int | None = None  # counted
         self.expected_steps: int | None = None  # by the length of the data, before an epoch has been counted
         self.step_seconds: float | None = None
-        self.wait_seconds = self.compute_seconds = 0.0
+        self.wait_seconds = self.longest_wait_seconds = self.compute_seconds = 0.0
         self.timed_steps = 0
         self.pipeline: dict[str, Any] = {}
 
@@ -189,7 +189,9 @@ class Steps:
             phase.step_seconds = sorted(self._recent)[len(self._recent) // 2]
             seen = self._measurable and loop is not self._outside
             if phase.steps > WARM_UP_STEPS and self._work_began is not None and seen:
-                phase.wait_seconds += self._work_began - self._turn_began
+                waited = self._work_began - self._turn_began
+                phase.wait_seconds += waited
+                phase.longest_wait_seconds = max(phase.longest_wait_seconds, waited)
                 phase.compute_seconds += now - self._work_began
                 phase.timed_steps += 1
         self._turn_began, self._work_began = now, None

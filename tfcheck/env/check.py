@@ -13,7 +13,7 @@ from tfcheck.env.facts import EnvFacts
 from tfcheck.env.probing import Measurements, run_probe
 from tfcheck.env.remedies import remedy
 from tfcheck.env.rules import judge, libraries
-from tfcheck.findings import Finding, Report, Severity
+from tfcheck.findings import Finding, NotChecked, Report, Severity
 from tfcheck.interpreter import choose_python
 
 
@@ -38,12 +38,18 @@ def check_env(
     facts = collect(python, os.environ if environ is None else environ, timeout)
     measured = Measurements()
     probed = not quick and facts.python.modules["tensorflow"] is not None
+    # Called from a notebook whose own TensorFlow has reserved the card, a probe would find no room, and blame us.
+    held_by_us = [card for card in facts.visible_cards if any(each.pid == os.getpid() for each in card.holders)]
+    for card in held_by_us:
+        probed, card.free_bytes = False, None
     if probed:
         measured = run_probe(facts, timeout, seeded=bool(save or against))
     findings = judge(facts, allow_cpu=allow_cpu)
     if probed and findings:
         findings = _with_fix_tried(findings, facts, timeout, allow_cpu)
-    report = summary.report(facts, measured, findings, quick=quick)
+    report = summary.report(facts, measured, findings, quick=quick or bool(held_by_us))
+    if held_by_us:
+        report.not_checked.append(NotChecked("GPU memory", "this process holds the card; restart it to try real ops"))
     if earlier:
         saved.compare(earlier, saved.snapshot(facts, measured), report)
     if save:

@@ -324,6 +324,13 @@ VERSIONS = (
     ),
     Cause(
         "removed-api",
+        "TensorLayer's npz format needs ragged arrays, which NumPy 1.24 removed",
+        "Save and load with format='npz_dict', or with an .h5 file.",
+        ("setting an array element with a sequence",),
+        after=("save npz",),
+    ),
+    Cause(
+        "removed-api",
         "This Keras cannot read weights with h5py 3; the file is fine",
         "pip install 'h5py<3', or move to TensorFlow 2.5 or later.",
         ("'str' object has no attribute 'decode'",),

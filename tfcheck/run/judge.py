@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+import socket
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -65,6 +66,7 @@ class Judge:
             "subject": self.subject,
             "status": self.status,
             "exit_status": self.exit_status,
+            "host": socket.gethostname(),
             "pid": os.getpid(),
             "python": self.python,
             "tensorflow_version": run.tensorflow_version,

@@ -11,10 +11,10 @@ from tfcheck.training.facts import FrozenWeights, InputWait, NonFinite, PsnrCall
 from tfcheck.training.series import Series
 
 Event = dict[str, Any]
-# One-off waits, such as a cache that fills, weigh too much before this many steps.
 STEPS_TO_JUDGE_WAITING = 10
 # Keras and eager slicing take up to about this long to hand over a batch that is ready.
 HANDOVER_SECONDS = 0.005
+LEAST_WAIT_SECONDS = 0.15
 MOST_LISTED = 100
 
 
@@ -67,7 +67,9 @@ class Observed:
         steps, waited = phase["timed_steps"], phase["wait_seconds"]
         if steps < (STEPS_TO_JUDGE_WAITING / 2 if self.ended else STEPS_TO_JUDGE_WAITING):
             return None
-        if waited < HANDOVER_SECONDS * steps or not phase["compute_seconds"]:
+        # The longest wait is left out of these tests: a cache that fills or a busy machine can make any one long.
+        usual, compute = waited - phase["longest_wait_seconds"], phase["compute_seconds"]
+        if usual < max(HANDOVER_SECONDS * steps, LEAST_WAIT_SECONDS, 0.15 * compute) or not compute:
             return None
         return InputWait(waited, phase["compute_seconds"], steps, **phase["pipeline"], gpu_use=self.gpu_use)
 

@@ -28,7 +28,7 @@ def watch_updates(session: Session, base: type, name: str) -> None:
             kwargs = {key: list(value) if key == "grads_and_vars" else value for key, value in kwargs.items()}
         session.guard("optimizers", _report, session, name, args, kwargs)
         attempt = session.current_attempt() if not tracing() else None
-        if attempt is not None and not attempt.begins_update():
+        if attempt is not None and session.guard("undo", attempt.begins_update) is False:
             return None
         building = attempt is not None and attempt.journal is not None and not _is_built(args[0])
         if attempt is not None:

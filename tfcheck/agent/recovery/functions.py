@@ -23,6 +23,7 @@ OTHER_RANDOM_NUMBERS = "the random ops of its graph draw other numbers than they
 class Functions:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._token = object()
         self._called: tuple[Any, ...] = ()  # the function of the step in hand, and its arguments
 
     def install(self, hooks: Hooks) -> None:
@@ -37,9 +38,11 @@ class Functions:
             return _call_nested(attempt, original, args, kwargs)
         if not session.can_begin() or _runs_eagerly(function):
             return original(*args, **kwargs)
-        if not hasattr(function, "_tfcheck_step"):
-            function._tfcheck_step = Step(caller())
-        step = function._tfcheck_step
+        # Kept on the function, so that it dies with it. What an earlier `watch()` chose is not taken on trust.
+        owner, step = getattr(function, "_tfcheck_step", (None, None))
+        if owner is not self._token:
+            step = Step(caller())
+            function._tfcheck_step = (self._token, step)
 
         def run(attempt: Attempt) -> Any:
             if step.plan is not None:
@@ -140,11 +143,13 @@ class Functions:
         # Whole images differ in size, so validation can fail at any of them.
         if attempt.journal is not None or traits.runs % period == 0 or (traits.draws_any_size and not traits.trains):
             try:
-                swapped = graphs.draw_beforehand(function.graph, inputs, attempt.graph_batches)
+                swapped = graphs.draw_beforehand(
+                    function.graph, inputs, attempt.graph_batches, self._session.work_begins
+                )
             except tf.errors.OpError as error:
                 return error  # the pipeline's own, which the graph would have raised
             drawn = [each for batch in attempt.graph_batches.values() for each in batch or ()]
-            attempt.notice_inputs(drawn)
+            self._session.guard("undo", attempt.notice_inputs, drawn)
         if swapped is None:
             attempt.lost_batch = True
             attempt.unwinds["the graph had drawn its batch itself, so that batch was skipped"] = None

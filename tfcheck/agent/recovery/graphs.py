@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Sequence
+import functools
+from typing import Any, Callable, Iterator, Sequence
 
 from tfcheck.agent.internals import private, tf
 from tfcheck.agent.recovery.journal import KERNEL_RANDOM
@@ -77,7 +78,9 @@ def written_variables(graph: Any, inputs: list[Any]) -> list[Any]:
     return [tensor for tensor, slot in pairs if any(op.type != "ReadVariableOp" for op in slot.consumers())]
 
 
-def draw_beforehand(graph: Any, inputs: list[Any], batches: dict[int, Any]) -> list[Any] | None:
+def draw_beforehand(
+    graph: Any, inputs: list[Any], batches: dict[int, Any], arrived: Callable[[], None]
+) -> list[Any] | None:
     """Swap each iterator that the graph draws from for one that holds just that batch, which `batches` keeps.
 
     None if the graph draws in a way that cannot be done for it, as in a loop: a failure then loses the batch.
@@ -90,7 +93,9 @@ def draw_beforehand(graph: Any, inputs: list[Any], batches: dict[int, Any]) -> l
         spec = {name: users[0].get_attr(name) for name in ("output_types", "output_shapes")}
         with tf.device(handle.device):
             if handle._id not in batches:
+                _check_holding()
                 batches[handle._id] = _draw(handle, spec)
+                arrived()
             if batches[handle._id] is not None:
                 swapped[index] = _holding(batches[handle._id], spec)
         covered = True
@@ -132,6 +137,12 @@ def _draw(handle: Any, spec: dict[str, Any]) -> Any:
         if tf.raw_ops.OptionalHasValue(optional=optional)
         else None
     )
+
+
+@functools.lru_cache(maxsize=None)
+def _check_holding() -> None:
+    """A fault must show before the first batch is drawn, which it would lose."""
+    _holding([tf.constant(0)], {"output_types": [tf.int32], "output_shapes": [[]]})
 
 
 def _holding(batch: list[Any], spec: dict[str, Any]) -> Any:
