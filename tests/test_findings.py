@@ -28,7 +28,9 @@ def test_every_code_is_given_by_some_rule():
         pytest.param(Report("it"), 0, "no errors found", id="clean"),
         pytest.param(Report("it", [NOTE, ERROR]), 1, "1 error, 1 note", id="error"),
         pytest.param(Report("it", [], [NotChecked("a", "b")]), 0, "no errors found, 1 check not made", id="in part"),
-        pytest.param(Report("it", [], [NotChecked("a", "b")], checked=False), 3, "could not be checked", id="not at all"),
+        pytest.param(
+            Report("it", [], [NotChecked("a", "b")], checked=False), 3, "could not be checked", id="not at all"
+        ),
     ],
 )
 def test_the_verdict_leads(report, status, verdict):
@@ -38,8 +40,8 @@ def test_the_verdict_leads(report, status, verdict):
 def test_the_terminal_form_puts_the_worst_first_and_keeps_text_as_text():
     assert str(Report("it", [NOTE, ERROR])).split("\n\n")[1:] == [
         "train.py:3: error: It broke [nan-loss]\n  Seen: one\n        two\n  Fix:  Mend it",
-        "note: A file \\x1b[31m [stray-file]\n  Seen: seen\n  In:   f0\n        f1\n        f2\n        f3\n        f4\n"
-        "        and 2 more (the JSON form lists all)\n  Fix:  Move it",
+        "note: A file \\x1b[31m [stray-file]\n  Seen: seen\n  In:   f0\n        f1\n        f2\n"
+        "        f3\n        f4\n        and 2 more (the JSON form lists all)\n  Fix:  Move it",
     ]
 
 

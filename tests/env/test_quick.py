@@ -13,13 +13,26 @@ from tests.support import codes, tfcheck, tfcheck_json
 from tfcheck.env.check import check_env
 from tfcheck.env.collect import collect_files
 from tfcheck.env.elf import read_links
-from tfcheck.env.for_run import machine_has_gpu, mend_environment, why_not_gpu
+from tfcheck.env.for_run import machine_has_gpu, mend_environment, other_users, why_not_gpu
 
 pytestmark = needs_doubles
 
 
 def quick(installation, *folders, **variables):
     return check_env(installation.python, quick=True, environ=environment(*folders, **variables))
+
+
+def test_a_notebook_that_holds_the_card_itself_is_not_blamed(installation, doubles, monkeypatch):
+    monkeypatch.setattr("os.getpid", lambda: 4242)
+    report = check_env(installation.tensorflow().python, environ=environment(doubles, FAKE_USED_MB="12000"))
+    assert (report.findings, report.facts["gpu_works"]) == ([], None)
+    assert "this process holds the card" in report.not_checked[-1].reason
+
+
+def test_a_run_that_has_ended_learns_of_other_users(installation, doubles):
+    python = installation.tensorflow().python
+    assert other_users(python, environment(doubles)) is None
+    assert "pid 4242" in other_users(python, environment(doubles, FAKE_USED_MB="12000")).evidence
 
 
 def install_nvidia_wheels(installation, doubles):

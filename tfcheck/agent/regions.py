@@ -28,9 +28,14 @@ def own_nodes(node: ast.AST, stop: tuple[type, ...] = SCOPES) -> Iterator[ast.AS
 def find_regions(block: Sequence[ast.stmt]) -> list[tuple[int, int]]:
     """Half-open ranges of `block`, each from the making of a tape to the last update made with its gradients."""
     regions: list[tuple[int, int]] = []
-    starts = [index for index in range(len(block)) if _tapes(block[index], block[index + 1 :]) is not None]
-    for start in starts:
-        tapes = _tapes(block[start], block[start + 1 :]) or set()
+    starts: dict[int, set[str]] = {}
+    asked: set[str] = set()  # for gradients, further down the block
+    for index in reversed(range(len(block))):
+        made = _tapes(block[index], asked)
+        if made is not None:
+            starts[index] = made
+        asked |= _asked_for_gradients(block[index])
+    for start, tapes in sorted(starts.items()):
         end = start + 1
         for index in range(start + 1, len(block)):
             if index in starts and tapes & _names(block[index], ast.Store):
@@ -86,22 +91,21 @@ def free_names(scope: ast.AST) -> set[str]:
     return free
 
 
-def _tapes(statement: ast.stmt, rest: Sequence[ast.stmt]) -> set[str] | None:
+def _tapes(statement: ast.stmt, asked: set[str]) -> set[str] | None:
     """The names of the tapes that `statement` makes, or None if it makes none."""
     if isinstance(statement, ast.With):
         if not any(_is_tape(node) for node in _opened(statement)):
             return None
         return {name for item in _opened(statement) if _is_tape(item) for name in _names(item, ast.Store)}
-    if not isinstance(statement, ast.Assign):
-        return None
     # `tape = tf.GradientTape()`, or `loss, tape = forward(batch)`.
-    asked = {
-        node.value.id
-        for later in rest
-        for node in own_nodes(later)
-        if isinstance(node, ast.Attribute) and node.attr in GRADIENTS and isinstance(node.value, ast.Name)
-    } if isinstance(statement.value, ast.Call) else set()  # fmt: skip
-    return _names(statement, ast.Store) & asked or None
+    if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call):
+        return _names(statement, ast.Store) & asked or None
+    return None
+
+
+def _asked_for_gradients(statement: ast.stmt) -> set[str]:
+    calls = (node for node in own_nodes(statement) if isinstance(node, ast.Attribute) and node.attr in GRADIENTS)
+    return {call.value.id for call in calls if isinstance(call.value, ast.Name)}
 
 
 def _opened(statement: ast.With) -> list[ast.withitem]:

@@ -124,6 +124,10 @@ class Steps:
         if loops and loops[-1].where == where:
             self.leave(loops[-1])
 
+    def at_first_turn(self) -> bool:
+        loops = self._running.loops
+        return bool(loops) and loops[-1].turn == 1
+
     def within_loop(self) -> bool:
         return bool(self._running.loops)
 

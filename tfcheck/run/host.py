@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import re
 from pathlib import Path
@@ -26,15 +27,17 @@ class Host:
         self._swapped: int | None = None
         self._pid = pid
         self._cgroup_limit = _cgroup_limit()
-        self._kills = _kernel_kills()
+        # A large process takes seconds to die, and can be sampled after its kill was counted.
+        self._kills = collections.deque([_kernel_kills()], maxlen=12)
         self._descendants: list[psutil.Process] = []
 
     def sample(self, step: int, training: bool) -> None:
         with contextlib.suppress(psutil.Error):
             resident = psutil.Process(self._pid).memory_info().rss
             if not resident:
-                return  # it has ended, and the count of kills must stay as it was before
-            self.now, self.peak, self._kills = resident, max(self.peak, resident), _kernel_kills()
+                return  # it has ended
+            self.now, self.peak = resident, max(self.peak, resident)
+            self._kills.append(_kernel_kills())
             self.limit = min(psutil.virtual_memory().available + resident, self._cgroup_limit or 1 << 62)
             if training and self.at_first_step is None:
                 self.at_first_step = resident
@@ -55,8 +58,8 @@ class Host:
 
     def kill_evidence(self) -> tuple[str, bool] | None:
         """Why a SIGKILL was for lack of memory, and whether that is certain."""
-        kills = _kernel_kills()
-        if kills is not None and self._kills is not None and kills > self._kills:
+        before, kills = self._kills[0], _kernel_kills()
+        if kills is not None and before is not None and kills > before:
             return "The kernel's count of out-of-memory kills rose as the process died", True
         if self.limit and self.now >= NEARLY_ALL * self.limit:
             return f"It got SIGKILL with {size(self.limit - self.now)} of memory left", False

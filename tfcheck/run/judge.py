@@ -146,13 +146,6 @@ class Judge:
             "not_recovered_because": "; ".join(filter(None, reasons)) or "it struck outside any step",
             "gpu_idle": self.has_card and self.device != "GPU",
         }
-        # A network that is defined by running it on a whole batch fails in set-up, but not on a fixed cost.
-        if (
-            failure["during"] == "setup"
-            and len(failure["shape"] or ()) == 4
-            and failure["shape"][0] != failure["shape"][1]
-        ):
-            fields["during"] = None
         return fact(OutOfMemory, {**failure, **fields})
 
     def _explain(self, traceback: str) -> list[Finding]:

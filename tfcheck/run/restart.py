@@ -6,6 +6,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from tfcheck.agent.written import TooManyFiles, places_named, written_since
 from tfcheck.run.batch_size import Source, find_sources, narrow
@@ -25,11 +26,18 @@ class NoRestart(Exception):
     """Says why."""
 
 
+def tell_batch_from_data(run: Observed, failure: dict[str, Any], overrides: Overrides) -> None:
+    """TensorLayer defines a network by running it on a whole batch. That fails in set-up, but is no fixed cost."""
+    shape = failure["shape"] or ()
+    if len(shape) >= 3 and narrow(find_sources(run.modules, overrides), shape[:1]):
+        failure["during"] = None
+
+
 def may_cure_error(run: Observed) -> bool:
     failure = run.error and run.error["failure"]
     if not run.error or not failure or run.error["other_workers"]:
         return False
-    return not failure.get("fixed") and failure["during"] not in ("input", "forward")
+    return not failure.get("fixed") and failure["during"] in ("step", None)
 
 
 def may_cure_kill(run: Observed, host: Host) -> bool:

@@ -15,6 +15,16 @@ def recovered(recoveries: list[dict[str, Any]]) -> Iterator[Finding]:
     exact, approximate, restarted = (
         [each for each in recoveries if each["result"] == result] for result in ("exact", "approximate", "restarted")
     )
+    if restarted:
+        first, last = restarted[0], restarted[-1]
+        yield Finding(
+            "oom-recovered",
+            Severity.WARNING,
+            f"Memory ran out, and the script was restarted with a batch of {last['to']} in place of {first['from']}",
+            "\n".join(map(describe_restart, restarted)),
+            f"To keep this batch, set it to {last['to']} at {last['source']}. The effective batch has changed,\n"
+            "and with it BatchNorm's statistics, the steps in an epoch and any schedule that counts steps.",
+        )
     if exact:
         yield Finding(
             "oom-recovered",
@@ -32,16 +42,6 @@ def recovered(recoveries: list[dict[str, Any]]) -> Iterator[Finding]:
             "\n".join(map(_replay, approximate)),
             "For the script's own result, use more memory or a smaller crop. `--on-oom exact` stops here instead.",
             where=approximate[0]["failure"]["where"],
-        )
-    if restarted:
-        first, last = restarted[0], restarted[-1]
-        yield Finding(
-            "oom-recovered",
-            Severity.WARNING,
-            f"Memory ran out, and the script was restarted with a batch of {last['to']} in place of {first['from']}",
-            "\n".join(map(describe_restart, restarted)),
-            f"To keep this batch, set it to {last['to']} at {last['source']}. The effective batch has changed,\n"
-            "and with it BatchNorm's statistics, the steps in an epoch and any schedule that counts steps.",
         )
 
 

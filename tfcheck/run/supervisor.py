@@ -139,6 +139,8 @@ class Supervisor:
     def _restart(self, host: Host, started: float, killed: tuple[str, bool] | None) -> bool:
         judge, starter = self._judge, self._starter
         run, failure = judge.run, (judge.run.error or {}).get("failure")
+        if failure and failure["during"] == "setup":
+            self._carefully(restart.tell_batch_from_data, run, failure, starter.overrides)
         if failure and starter.has_card and not (failure["device"] or "").startswith("CPU"):
             judge.other_users = other_users(starter.python, starter.environ)
         if starter.options.on_oom in ("exact", "stop") or self._override_failed or judge.other_users:
@@ -159,11 +161,8 @@ class Supervisor:
         judge, starter, folder = self._judge, self._starter, self._record.folder
         run, shape = judge.run, (failure or {}).get("shape")
         rows = shape[0] if shape else None
-        if (
-            failure
-            and failure["during"] != "step"
-            and (len(shape or ()) < 3 or (run.batch_sizes and rows not in run.batch_sizes))
-        ):
+        is_batch = len(shape or ()) >= 3 and (not run.batch_sizes or rows in run.batch_sizes)
+        if failure and failure["during"] != "step" and not is_batch:
             raise restart.NoRestart("what failed was not a batch")
         if len(judge.restarts) >= restart.MOST_RESTARTS:
             raise restart.NoRestart(f"it failed with a batch of {judge.restarts[-1]['to']} too")

@@ -72,7 +72,8 @@ def _watch_strategies(session: Session) -> None:
 
     def run(original: Any, args: Args, kwargs: Kwargs) -> Any:
         """Replicas wait for each other, so an eager step is replayed on all of them or on none."""
-        if not session.can_begin() or args[0].num_replicas_in_sync == 1:
+        is_function = isinstance([*args[1:], kwargs.get("fn")][0], private.function.Function)
+        if is_function or not session.can_begin() or args[0].num_replicas_in_sync == 1:
             return original(*args, **kwargs)
         where = caller()
         return session.replayable_call(steps.setdefault(where, Step(where)), original, args, kwargs)

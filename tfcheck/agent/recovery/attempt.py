@@ -42,7 +42,7 @@ class Step:
     def __init__(self, where: str | None = None) -> None:
         self.where = where
         self.plan: Plan | None = None
-        self.runs = self.largest = 0
+        self.runs = self.snapshot_run = self.largest = 0
         self.snapshot_seconds = self.seconds = 0.0
         self.changes_before_update = False
         self.traces = 0
@@ -50,11 +50,13 @@ class Step:
     def __reduce__(self) -> tuple[Any, ...]:
         return Step, (self.where,)
 
-    def deserves_snapshot(self, size: int) -> bool:
+    def deserves_snapshot(self, size: int, begins_epoch: bool) -> bool:
         """Failures come on the first runs and on larger inputs. Elsewhere a snapshot is taken only if it is cheap."""
         if self.runs < FIRST_RUNS or size > self.largest:
             return True
         share = RECOVERED_SNAPSHOT_SHARE if self.plan else SNAPSHOT_SHARE
+        if begins_epoch:  # samples, validation and saves have shifted the memory
+            share *= self.runs - self.snapshot_run
         return self.snapshot_seconds <= max(share * self.seconds, SNAPSHOT_ALLOWANCE_SECONDS / self.runs)
 
 
@@ -98,7 +100,8 @@ class Attempt:
             if len(shape) > 1 and count > self._largest_input:
                 self._largest_input, self.shape = count, list(shape)
         self._size = max(self._size, size)
-        if self.journal is None and not self.failures and not self.updates and self.step.deserves_snapshot(size):
+        untouched = self.journal is None and not self.failures and not self.updates
+        if untouched and self.step.deserves_snapshot(size, self.session.steps.at_first_turn()):
             self.session.guard("undo", self._snapshot)
 
     def start(self) -> None:
@@ -156,6 +159,7 @@ class Attempt:
         step.runs += 1
         step.largest = max(step.largest, self._size)
         if self.journal is not None:
+            step.snapshot_run = step.runs - 1
             step.snapshot_seconds = self._snapshot_seconds + self.journal.seconds
             if (self.python and self.python.changes()) or (self.journal.effects and not self.updates):
                 step.changes_before_update = True
@@ -222,6 +226,9 @@ class Attempt:
         if session.trained.cannot_fit(failure, tried=plan is not None):
             failure["fixed"] = True
             return None, "the weights and optimizer slots alone fill the memory"
+        if plan and plan.crowded:
+            failure["fixed"] = True
+            return None, "what stays in memory between steps, such as preloaded data, leaves no room"
         if self.destroyed:
             return None, "the failed XLA step destroyed its variables"
         if self.lost_batch and not self.trains:
@@ -258,7 +265,8 @@ class Attempt:
             self.session.guard("freeing graphs", drop_kernels, self.running)
         gc.collect()
         self._undo()
-        plan.free_bytes, plan.hint = usage(self._failure["device"]).free, self.shape
+        memory = usage(self._failure["device"])
+        plan.free_bytes, plan.crowded, plan.hint = memory.free, memory.crowded, self.shape
         if self.journal is None:
             self._snapshot()
 
@@ -309,13 +317,14 @@ def describe_failure(session: Session, error: BaseException) -> dict[str, Any]:
     allocation = read_oom(message)
     lines = [line.strip() for line in message.splitlines() if line.strip()]
     said = next((line for line in lines if means_out_of_memory("InternalError", line)), lines[0] if lines else "")
+    loading = isinstance(error, MemoryError) or _INPUT.search(message)
     memory = usage(allocation.device) if session.frameworks_ready else None
     frames = [each for each in traceback.extract_tb(error.__traceback__) if is_users(each.filename)]
     return {
         **allocation._asdict(),
         **session.trained.sizes(),
         "message": said[said.find("OOM when") :][:300] if "OOM when" in said else said[:300],
-        "during": "input" if _INPUT.search(message) else None if session.batch or session.steps.total else "setup",
+        "during": "input" if loading else None if session.batch or session.steps.total else "setup",
         "where": place(frames[-1].filename, frames[-1].lineno or 0) if frames else None,
         "limit_bytes": memory.limit if memory and memory.limit_is_known else None,
         "in_use_bytes": memory.in_use if memory else None,

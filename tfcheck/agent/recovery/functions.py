@@ -39,10 +39,9 @@ class Functions:
         if not session.can_begin() or _runs_eagerly(function):
             return original(*args, **kwargs)
         # Kept on the function, so that it dies with it. What an earlier `watch()` chose is not taken on trust.
-        owner, step = getattr(function, "_tfcheck_step", (None, None))
-        if owner is not self._token:
-            step = Step(caller())
-            function._tfcheck_step = (self._token, step)
+        if getattr(function, "_tfcheck_step", [None])[0] is not self._token:
+            function._tfcheck_step = (self._token, Step(caller()))
+        step: Step = function._tfcheck_step[1]
 
         def run(attempt: Attempt) -> Any:
             if step.plan is not None:

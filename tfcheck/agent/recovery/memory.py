@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from tfcheck.agent.internals import tf
 
+CROWDED_SHARE = 0.9
+
 
 class Usage(NamedTuple):
     in_use: int | None = None
@@ -16,6 +18,10 @@ class Usage(NamedTuple):
     @property
     def free(self) -> int | None:
         return max(self.limit - (self.in_use or 0), 1) if self.limit else None
+
+    @property
+    def crowded(self) -> bool:
+        return bool(self.in_use and self.limit and self.in_use > CROWDED_SHARE * self.limit)
 
 
 def usage(device: str | None) -> Usage:

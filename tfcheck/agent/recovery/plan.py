@@ -33,7 +33,7 @@ class Plan:
         self.done: dict[str, str] = {}  # what was done to each network, in words
         self.inexact: dict[str, str] = {}
         self.piece_sizes: set[int] = set()
-        self.tiled = self.can_shrink = self.can_approximate = False
+        self.crowded = self.tiled = self.can_shrink = self.can_approximate = False
         self._tilings: dict[Any, Tiling | None] = {}
 
     def next(self, failed_batch: int | None, exact_only: bool) -> Plan | None:

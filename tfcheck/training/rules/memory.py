@@ -44,8 +44,8 @@ def out_of_memory(facts: TrainingFacts) -> Iterator[Finding]:
         code, message = "oom-fixed-cost", f"{memory} ran out on a cost that no batch size changes"
         fix = (
             "Make the weights smaller: load VGG without its top (include_top=False), and pool or crop smaller before a "
-            "Dense layer that follows Flatten. See nvidia-smi for another process on the card. "
-            "A smaller batch will not help."
+            "Dense layer that follows Flatten.\nFeed data per batch, not as one tensor. "
+            "See nvidia-smi for another process on the card. A smaller batch will not help."
         )
     elif _is_validation(oom):
         code, message = "oom-validation", f"{memory} ran out in validation or prediction, not in a training step"
