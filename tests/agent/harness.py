@@ -19,6 +19,7 @@ BOOKKEEPING = {
     "func_graph_from_py_func",
     "_initialize_uninitialized_variables",
     "first_batch",
+    "check",
 }
 
 

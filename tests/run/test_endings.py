@@ -1,4 +1,4 @@
-"""Restarts, rescues and stops, on real TensorFlow. `tf.ones([2**45])` is a real failure that needs no wait."""
+"""Restarts, rescues and stops, on real TensorFlow. A tensor of 64 TiB is a real failure that needs no wait."""
 
 import json
 import os
@@ -27,7 +27,7 @@ SESSION = """
     os.mkdir("models")
     x = tf.placeholder(tf.float32, [None, 4])
     weight = tf.Variable(tf.ones([4, 1]))
-    ballast = tf.ones([tf.cast(tf.shape(x)[0] > 4, tf.int64) * 2**45 + 1])
+    ballast = tf.ones([tf.cast(tf.shape(x)[0] > 4, tf.int32) * 2**22 + 1] * 2)
     loss = tf.reduce_mean(x @ weight) * tf.reduce_max(tf.cumsum(ballast))
     train = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
     open("models/best.ckpt", "w").write(f"written with {{batch_size}}")
@@ -221,12 +221,12 @@ WORKER = """
 
     def replica_step(size):
         with tf.GradientTape() as tape:
-            loss = tf.reduce_sum(tf.ones([batch_size, size])) * weight**2
+            loss = tf.reduce_sum(tf.cumsum(tf.ones([batch_size, size, size]), 1)) * weight**2
         weight.assign_sub(0.01 * tf.distribute.get_replica_context().all_reduce("sum", tape.gradient(loss, weight)))
 
     step = tf.function(lambda size: strategy.run(replica_step, (size,)))
     for size in (1, 1, int(os.environ["LAST_SIZE"])):
-        step(tf.constant(size, tf.int64))
+        step(tf.constant(size))
     print(round(float(weight.numpy()), 4))
 """
 
@@ -239,7 +239,7 @@ def test_two_workers_are_unharmed_and_never_left_waiting(fails, tmp_path):
     for index, server in enumerate(servers):
         server.close()
         config = {"cluster": {"worker": addresses}, "task": {"type": "worker", "index": index}}
-        variables = {"TF_CONFIG": json.dumps(config), "LAST_SIZE": str(2**43 if fails and index else 1), **QUIET}
+        variables = {"TF_CONFIG": json.dumps(config), "LAST_SIZE": str(2**21 if fails and index else 1), **QUIET}
         write(tmp_path / str(index), WORKER)
         workers.append(started(tmp_path / str(index), "--allow-cpu", "train.py", env=variables))
     outputs = [worker.communicate(timeout=400) for worker in workers]

@@ -49,7 +49,7 @@ class Session:
         self.saves = Saves(self)
         self.printed = Printed(self.steps.position)
         self.frameworks: list[Framework] = []
-        self.frameworks_ready = self.other_workers = False
+        self.frameworks_ready = self.other_workers = self.short_of_memory = False
         self.unrecovered: tuple[int, dict[str, Any]] | None = None  # the id of the error, and what is known of it
         self.before_rebuilding: Callable[[], None] = self.trained.held.clear
         self.batch: int | None = None

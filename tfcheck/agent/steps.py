@@ -91,6 +91,7 @@ class Steps:
         if not hasattr(iterable, "__iter__") and not hasattr(iterable, "__getitem__"):
             return iterable  # the script's own loop is to raise the error
         source = iterable if source is None else source
+        source = source.iterable if type(source).__module__.startswith("tqdm") else source
         return self._turns(Loop(where, source, repeats=not uses_item), iterable)
 
     def _turns(self, loop: Loop, iterable: Any) -> Iterator[Any]:

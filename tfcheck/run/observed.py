@@ -42,6 +42,7 @@ class Observed:
         self.ended: Event | None = None
         self.faults: dict[str, str] = {}
         self.gpu_use: float | None = None
+        self._replaying: Event | None = None
         self._frozen: dict[str, FrozenWeights] = {}
         self._retracing: dict[str | None, Retracing] = {}
 
@@ -132,7 +133,17 @@ class Observed:
         ops = {kind: {**before.get(kind, {}), **event["ops"].get(kind, {})} for kind in {*before, *event["ops"]}}
         self.placement = {**event, "ops": ops}
 
+    def ended_unheard(self) -> None:
+        """A process that ends in the middle of a replay has no time to say that memory was the cause."""
+        if self._replaying and not self.error:
+            failure = {**self._replaying, "not_recovered_because": "the process ended during the replay"}
+            self.error = {"failure": failure, "is_memory": True, "other_workers": False}
+
+    def _on_out_of_memory(self, event: Event) -> None:
+        self._replaying = event
+
     def _on_recovery(self, event: Event) -> None:
+        self._replaying = None
         if len(self.recoveries) < MOST_LISTED:
             self.recoveries.append({key: value for key, value in event.items() if key not in ("event", "time")})
 

@@ -11,7 +11,7 @@ from tfcheck.wording import counted, duration
 
 
 def recovered(recoveries: list[dict[str, Any]]) -> Iterator[Finding]:
-    """One finding for each kind of result, however many steps it took."""
+    """One finding for the restarts and one for the replays, however many there were."""
     exact, approximate, restarted = (
         [each for each in recoveries if each["result"] == result] for result in ("exact", "approximate", "restarted")
     )
@@ -25,7 +25,7 @@ def recovered(recoveries: list[dict[str, Any]]) -> Iterator[Finding]:
             f"To keep this batch, set it to {last['to']} at {last['source']}. The effective batch has changed,\n"
             "and with it BatchNorm's statistics, the steps in an epoch and any schedule that counts steps.",
         )
-    if exact:
+    if exact and not approximate:
         yield Finding(
             "oom-recovered",
             Severity.NOTE,
@@ -39,8 +39,8 @@ def recovered(recoveries: list[dict[str, Any]]) -> Iterator[Finding]:
             "oom-recovered",
             Severity.WARNING,
             "Memory ran out, and the step was replayed in less, with an approximate result",
-            "\n".join(map(_replay, approximate)),
-            "For the script's own result, use more memory or a smaller crop. `--on-oom exact` stops here instead.",
+            "\n".join(_replay(each) for each in recoveries if each["result"] != "restarted"),
+            "For the script's own result, use more memory or smaller inputs. `--on-oom exact` stops here instead.",
             where=approximate[0]["failure"]["where"],
         )
 

@@ -41,7 +41,7 @@ def status_line(facts: Facts) -> str:
     parts.append(f"step {phase['step']:,}/{f'{length:,}' if length else '?'}")
     if phase["step_seconds"]:
         parts.append(f"{duration(phase['step_seconds'])} a step")
-    if facts["eta_seconds"] is not None:
+    if facts["eta_seconds"]:
         parts.append(f"{duration(facts['eta_seconds'])} left in this phase")
     if facts["device"]:
         parts.append(facts["device"] + (f" {facts['gpu_use']:.0%} busy" if facts["gpu_use"] is not None else ""))

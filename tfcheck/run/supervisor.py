@@ -68,6 +68,8 @@ class Supervisor:
         finally:
             self._status.clear()
         self._carefully(self._take, child.last_events())
+        if child.process.returncode < 0 and _signal_name(child.process.returncode) != "SIGKILL":
+            self._judge.run.ended_unheard()
         if child.process.returncode < 0 or self._judge.run.stopped:
             host.end_descendants()
         return child.process.returncode
@@ -196,7 +198,7 @@ class Supervisor:
             judge.status = cause if cause in ("interrupted", "terminated") else "interrupted"
         else:
             judge.status = "finished" if not status else "killed" if name else "failed"
-            if name and not killed_for_memory:
+            if name and not killed_for_memory and not run.error:
                 why = "Nothing shows that memory was short" if name == "SIGKILL" else "It raised no Python error"
                 judge.extra.append(rules.ended_abruptly(f"The script was ended by {name}", why))
             elif status > 0 and not run.error:

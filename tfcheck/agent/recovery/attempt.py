@@ -15,7 +15,7 @@ from tfcheck.agent.frames import caller, is_users, place
 from tfcheck.agent.hooks import Hooks
 from tfcheck.agent.internals import is_eager
 from tfcheck.agent.oom_messages import means_out_of_memory, read_oom
-from tfcheck.agent.recovery.graphs import drop_kernels
+from tfcheck.agent.recovery.graphs import Traits, drop_kernels
 from tfcheck.agent.recovery.journal import Journal
 from tfcheck.agent.recovery.lean import LeanTapes
 from tfcheck.agent.recovery.memory import usage
@@ -46,6 +46,7 @@ class Step:
         self.snapshot_seconds = self.seconds = 0.0
         self.changes_before_update = False
         self.traces = 0
+        self.graph: Traits | None = None  # of the script's own latest graph
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Step, (self.where,)
@@ -68,24 +69,28 @@ class Attempt:
         self.lean: LeanTapes | None = None
         self.python: PythonState | None = None
         self.trains = self.updated = self.recomputable = self.destroyed = self.lost_batch = self.in_piece = False
-        self.shape: list[int] = []  # of the largest input
+        self._shapes: dict[tuple[int, ...], int] = {}  # of the inputs, each with its size
         self.batch: int | None = None
         self.doubts: dict[str, None] = {}  # why a replay may not be exact
         self.unwinds: dict[str, None] = {}  # the same, for what a failure would leave behind
         self.updates = self.landed = self.failures = 0
         self.optimizer_depth = self.network_depth = 0
-        self.graph: Any = None  # the traits of the script's own graph
         self.running: Any = None  # the concrete function that has not returned
         self.drawn: list[tuple[Any, list[Any]]] = []
         self.draws = 0
         self.graph_batches: dict[int, Any] = {}
-        self._size = self._largest_input = 0
+        self._size = 0
         self._hooks = Hooks()
         self._tapped = self._started = self._in_draw = self._replay_due = False
         self._failure: dict[str, Any] = {}
         self._first_failure: dict[str, Any] = {}
         self._began = perf_counter()
         self._snapshot_seconds = 0.0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the largest input."""
+        return max(self._shapes, key=self._shapes.__getitem__, default=())
 
     def is_ours(self) -> bool:
         return threading.get_ident() == self.thread or is_replica_thread()
@@ -97,8 +102,8 @@ class Attempt:
             shape = array._shape_tuple() if is_eager(array) else array.shape
             count = functools.reduce(int.__mul__, shape, 1)
             size += count
-            if len(shape) > 1 and count > self._largest_input:
-                self._largest_input, self.shape = count, list(shape)
+            if len(shape) > 1:
+                self._shapes[tuple(shape)] = count
         self._size = max(self._size, size)
         untouched = self.journal is None and not self.failures and not self.updates
         if untouched and self.step.deserves_snapshot(size, self.session.steps.at_first_turn()):
@@ -113,9 +118,11 @@ class Attempt:
         if self.step.plan is not None:
             self.lean = LeanTapes(self.is_ours)
             self.lean.install(self._hooks)
+            self.listen(self.lean)
+        # A sample drawn between epochs would otherwise leave its activations in the way of the recovered step.
+        if self.step.plan is not None or (self.session.short_of_memory and not self.trains):
             for framework in self.session.frameworks:
                 framework.drop_dead_activations(self._hooks)
-            self.listen(self.lean)
         self._started = True
         if self.journal is not None:
             self.listen(self.journal)
@@ -190,7 +197,7 @@ class Attempt:
         if follower is None:
             self._give_up(error, refusal)
             return False
-        self.step.plan, self._replay_due = follower, True
+        self.step.plan, self._replay_due, self.session.short_of_memory = follower, True, True
         self.session.emit("out-of-memory", **self._failure)
         self.session.flush()
         return True
@@ -240,6 +247,8 @@ class Attempt:
             return None, f"a replay would not be exact: {next(iter(self.doubts))}"
         if plan is None:
             return Plan(), None
+        if not self.failures and self._size <= self.step.largest:
+            return plan, None  # it has fitted before, and may again once the leftovers are freed
         follower = plan.next(shape[0] if shape else None, exact_only) if self.failures < MOST_REPLAYS else None
         how = "; ".join(f"{name}: {done}" for name, done in plan.done.items())
         return follower, f"it does not fit even when recomputed{' exactly' * exact_only}" + (how and f" ({how})")
@@ -266,7 +275,8 @@ class Attempt:
         gc.collect()
         self._undo()
         memory = usage(self._failure["device"])
-        plan.free_bytes, plan.crowded, plan.hint = memory.free, memory.crowded, self.shape
+        plan.free_bytes, plan.crowded = memory.free, memory.crowded
+        plan.hints = sorted(self._shapes, key=self._shapes.__getitem__)
         if self.journal is None:
             self._snapshot()
 

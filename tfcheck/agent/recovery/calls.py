@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any, Sequence
 
+from tfcheck.agent.frames import name_in_script
 from tfcheck.agent.hooks import Args, Kwargs
 from tfcheck.agent.internals import is_array, is_tensor, tf
 from tfcheck.agent.networks import Framework
@@ -28,7 +29,7 @@ class NetworkCall:
 
     @property
     def name(self) -> str:
-        return getattr(self.network, "name", None) or type(self.network).__name__
+        return name_in_script(self.network) or getattr(self.network, "name", None) or type(self.network).__name__
 
     def mode(self) -> tuple[Any, Kwargs]:
         return self.framework.mode(self.network, self._structure[1])

@@ -105,7 +105,8 @@ class Functions:
         attempt.notice_inputs([each for each in inputs[:arguments] if is_eager(each)])
         if traits.trains or traits.calls_networks:
             attempt.recomputable, attempt.trains = True, attempt.trains or traits.trains
-            attempt.graph = attempt.graph if attempt.failures else traits
+            if attempt.step.plan is None:
+                attempt.step.graph = traits
             attempt.batch = traits.batch or attempt.batch
         if attempt.trains and not attempt.step.runs:
             session.guard("health", session.health.first_batch, inputs[:arguments])
@@ -157,16 +158,16 @@ class Functions:
 
 def _call_twin(attempt: Attempt, original: Any, args: Args, kwargs: Kwargs) -> Any:
     """Call a fresh trace of the function, made under the plan, and without XLA, which would undo the savings."""
-    function, plan, failed = args[0], attempt.step.plan, attempt.graph
-    assert plan is not None
-    if id(function) not in plan.functions and failed is not None:
+    function, plan, failed = args[0], attempt.step.plan, attempt.step.graph
+    assert plan is not None and failed is not None
+    if id(function) not in plan.functions:
         # Tiles need real sizes, and a forward pass that large gains nothing from a graph.
         twin = _twin(function) if failed.trains else None
         plan.functions[id(function)] = (function, twin)
         seeds = _trace_again(twin, failed, args[1:], kwargs).seeds if twin else set()
         if seeds != failed.seeds or (failed.xla and failed.random):
             attempt.doubts[OTHER_RANDOM_NUMBERS] = None
-    twin = plan.functions.setdefault(id(function), (function, None))[1]
+    twin = plan.functions[id(function)][1]
     if twin is not None:
         return original(twin, *args[1:], **kwargs)
     attempt.listen(graphs.SameBatches(attempt.graph_batches))

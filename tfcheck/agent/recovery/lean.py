@@ -54,7 +54,8 @@ class LeanTapes(Listener):
         breadth first, so they are taped as if made from `previous`, whose backward pass then waits for theirs.
         """
         with self._after([]), private.record.stop_recording():
-            copies = [tf.raw_ops.Identity(input=tensor) for tensor in tensors]
+            # Grappler would hoist a plain Identity above the split, with what it waits for, and so make a cycle.
+            copies = tf.raw_ops.IdentityN(input=tensors)
         for tensor, copy in zip(tensors, copies):
             self._inherit([tensor], [copy])
             self._plain_operation("InTurn", [copy], [tensor, *previous], functools.partial(_first_only, len(previous)))
@@ -131,7 +132,9 @@ class LeanTapes(Listener):
             return tensor
         with private.record.stop_recording():
             link = tf.raw_ops.Identity(input=tensor)
-        self._plain_operation("Identity", [link], [self._chains.get(variable, tensor)], lambda gradient: [gradient])
+        self._plain_operation(
+            "Identity", [link], [self._chains.get(variable, tensor)], lambda each: self._passed_on([each])
+        )
         self._chains[variable] = link
         return link
 
@@ -154,11 +157,13 @@ class LeanTapes(Listener):
             results = function(private.backprop._MockOp(op.attributes, inputs, outputs, op.type, unwanted), *gradients)
             results = results if isinstance(results, (list, tuple)) else [results]
         recording.passed(op)
-        results = [result if is_wanted else None for result, is_wanted in zip(results, wanted)]
-        # Waiting for a gradient that nothing uses would make the graph compute it.
-        if recording.graph is not None and self._wanted != EVERY_VARIABLE:
-            self._finished = [*self._finished, *results]
-        return results
+        return self._passed_on([result if is_wanted else None for result, is_wanted in zip(results, wanted)])
+
+    def _passed_on(self, gradients: list[Any]) -> list[Any]:
+        """The next recomputation waits for these, unless some may be unused, which waiting would bring to life."""
+        if self._wanted != EVERY_VARIABLE and tracing():
+            self._finished = [*self._finished, *gradients]
+        return gradients
 
     def _after(self, tensors: list[Any]) -> Any:
         if not tracing():

@@ -17,6 +17,7 @@ from tfcheck.agent.tap import Tap
 
 # Each failed try costs the allocator's wait of 10 s, so the first is sized with room to spare.
 EXACT_PIECES = 8
+MOST_PIECES = 32  # in a graph, each piece is a copy of the network to trace and optimise
 EXACT_SHARE = 1 / 4  # of free memory, for what a piece needs at once
 APPROXIMATE_SHARE = 0.6
 WORKING_COPIES = 4  # of the largest activation: an op's input and output, and their gradients
@@ -27,13 +28,14 @@ class Plan:
     def __init__(self, *, approximate: bool = False, leanest: bool = False, split: bool = True) -> None:
         self.approximate, self.leanest, self.split = approximate, leanest, split
         self.free_bytes: int | None = None
-        self.hint: list[int] = []  # the shape of the step's largest argument, for sides that a graph leaves open
+        self.hints: list[tuple[int, ...]] = []  # the shapes of the step's inputs, smallest first
         self.verdicts: dict[Any, Verdict] = {}
         self.functions: dict[int, tuple[Any, Any]] = {}  # each tf.function, and its twin traced under this plan
         self.done: dict[str, str] = {}  # what was done to each network, in words
         self.inexact: dict[str, str] = {}
         self.piece_sizes: set[int] = set()
         self.crowded = self.tiled = self.can_shrink = self.can_approximate = False
+        self._names: dict[Any, str] = {}
         self._tilings: dict[Any, Tiling | None] = {}
 
     def next(self, failed_batch: int | None, exact_only: bool) -> Plan | None:
@@ -50,27 +52,30 @@ class Plan:
 
     def run(self, call: NetworkCall, lean: LeanTapes, tap: Tap, guard: Guard, whole: Any, part: Any) -> Any:
         """`whole` and `part` call the network on given inputs; networks within a part are not split again."""
-        shapes = [self._filled(shape) for shape in call.shapes]
-        if not self.split or not shapes:
+        if not self.split or not call.shapes:
             return whole(call.inputs)
+        guesses = self._guesses(call)
+        shapes = guesses[0]
         batch, values = shapes[0][0], sum(int(np.prod(shape[1:])) for shape in shapes)
         forward_only = not taping() and not tracing()
         if batch == 1 and not forward_only:
             return whole(call.inputs)
         key = call.key()
         if key not in self.verdicts:
-            self.verdicts[key] = try_network(call, shapes, tap, guard)
+            self.verdicts[key] = try_network(call, guesses, tap, guard)
         verdict = self.verdicts[key]
         if forward_only and not verdict.refusal and not verdict.coupling:
             tiled = self._tiled(call, verdict, part)
             if tiled is not None:
                 return tiled
-        size = self._piece_size(verdict, batch, values)
+        size = self._piece_size(verdict, batch, values, is_sure=len(guesses) == 1)
         least = 2 if verdict.coupling else 1
-        count = min(math.ceil(batch / size), batch // least)
+        most = min(batch // least, MOST_PIECES if tracing() else batch)
+        is_first_try = tracing() and not self.leanest and not self.approximate
+        count = min(math.ceil(batch / size), most, MOST_PIECES // 2 if is_first_try else most)
         if count < 2:
             reason = verdict.refusal or verdict.coupling
-            self.done.setdefault(call.name, f"whole batch, as it {reason}" if reason else "whole batch")
+            self.done.setdefault(self._name(call), f"whole batch, as it {reason}" if reason else "whole batch")
             lean.keep(tensors_in(call.inputs))
             outputs = whole(
                 lean.in_turn(call.inputs) if tracing() and all(map(is_tensor, call.inputs)) else call.inputs
@@ -80,13 +85,15 @@ class Plan:
             return outputs
         size = math.ceil(batch / count)
         self.piece_sizes.add(size)
-        self.can_shrink = self.can_shrink or count < batch // least
-        self.done[call.name] = f"in pieces of {size}"
+        self.can_shrink = self.can_shrink or count < most
+        self.done[self._name(call)] = f"in pieces of {size}"
         if verdict.coupling:
-            self.inexact[call.name] = f"{call.name} {verdict.coupling}, and now sees {size} samples at a time"
+            self.inexact[self._name(call)] = (
+                f"{self._name(call)} {verdict.coupling}, and now sees {size} samples at a time"
+            )
         return in_pieces(call, count, least, lean, _counting_once(call, part) if verdict.keeps_count else part)
 
-    def _piece_size(self, verdict: Verdict, batch: int, values: int) -> int:
+    def _piece_size(self, verdict: Verdict, batch: int, values: int, is_sure: bool) -> int:
         if verdict.refusal:
             return batch
         total, largest = verdict.bytes_per_value * values, verdict.largest_per_value * values
@@ -95,14 +102,14 @@ class Plan:
             if not self.approximate:
                 self.can_approximate = self.can_approximate or batch >= 4
                 return batch
-            if self.free_bytes and batch * at_once < self.free_bytes / 8:
+            if is_sure and self.free_bytes and batch * at_once < self.free_bytes / 8:
                 self.can_shrink = not self.leanest
                 return 2 if self.leanest else batch
             fitting = APPROXIMATE_SHARE * self.free_bytes / (at_once + 1) if self.free_bytes else batch / 4
             return 2 if self.leanest else max(min(int(fitting), math.ceil(batch / 2)), 2)
         if self.leanest or self.approximate:
             return 1
-        if self.free_bytes and batch * total < self.free_bytes / 16:
+        if is_sure and self.free_bytes and batch * total < self.free_bytes / 16:
             return batch
         fitting = EXACT_SHARE * self.free_bytes / (at_once + 1) if self.free_bytes else batch
         return max(min(int(fitting), math.ceil(batch / EXACT_PIECES)), 1)
@@ -132,15 +139,29 @@ class Plan:
                 self._tilings[key] = None  # it takes one size only
         tiling = self._tilings[key]
         if tiling is None:
-            self.done[call.name] = "not in tiles, as they would change its output"
+            self.done[self._name(call)] = "not in tiles, as they would change its output"
             return None
         self.tiled, self.can_shrink = True, not self.leanest
-        self.done[call.name] = f"in tiles of {side} pixels that overlap by {tiling.overlap}"
+        self.done[self._name(call)] = f"in tiles of {side} pixels that overlap by {tiling.overlap}"
         return in_tiles(network, image, tiling, side)
 
-    def _filled(self, shape: Sequence[int | None]) -> list[int]:
-        hint = self.hint if len(self.hint) == len(shape) else [*self.hint[:1], 16][:1] + [32] * len(shape)
-        return [guess if side is None else side for side, guess in zip(shape, hint)]
+    def _name(self, call: NetworkCall) -> str:
+        key = id(call.network)
+        if key not in self._names:
+            name = call.name
+            self._names[key] = f"{name} ({len(self._names) + 1})" if name in self._names.values() else name
+        return self._names[key]
+
+    def _guesses(self, call: NetworkCall) -> list[list[list[int]]]:
+        """The shapes of the call's inputs. Sides that a graph leaves open may be those of any input of the step."""
+
+        def filled(shape: Sequence[int | None], hint: Sequence[int]) -> list[int]:
+            guess = hint if len(hint) == len(shape) else [hint[0], *[32] * len(shape)]
+            return [other if side is None else side for side, other in zip(shape, guess)]
+
+        alike = [hint for hint in self.hints if len(hint) == len(call.shapes[0])] or self.hints[-1:] or [(16,)]
+        guesses = [[filled(shape, hint) for shape in call.shapes] for hint in alike[:3]]
+        return [guess for index, guess in enumerate(guesses) if guess not in guesses[:index]]
 
 
 def _counting_once(call: NetworkCall, part: Any) -> Any:

@@ -62,11 +62,11 @@ class _Scale(Listener):
                     self.largest = max(self.largest, byte_count(output) // 2)
 
 
-def try_network(call: NetworkCall, shapes: list[list[int]], tap: Tap, guard: Guard) -> Verdict:
+def try_network(call: NetworkCall, guesses: list[list[list[int]]], tap: Tap, guard: Guard) -> Verdict:
     keywords = call.mode()[1]
-    cropped = [_cropped(shape) for shape in shapes]
+    cropped = [_cropped(shape) for shape in guesses[0]]
     # A network that is not built would take its weights' shapes from the crop.
-    tries = [cropped, shapes] if cropped != shapes and call.framework.is_built(call.network) else [shapes]
+    tries = [cropped, *guesses] if cropped != guesses[0] and call.framework.is_built(call.network) else guesses
     # A new thread is eager, and outside every tape, graph and replica that the script is in.
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         for each in tries:
