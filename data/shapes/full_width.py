@@ -91,7 +91,7 @@ def two_phases(size=parts.BATCH):
     g, d = parts.generator(), parts.generator()
     g_optimizer, d_optimizer = parts.optimizer(), parts.optimizer()
     data = parts.dataset().unbatch().batch(size)
-    for _ in range(40):
+    for _ in range(20):
         for lr, hr in data:
             with tf.GradientTape() as tape:
                 loss = pixel_loss(g(lr), hr)

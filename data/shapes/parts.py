@@ -78,11 +78,11 @@ def timed(batches):
 
 def begin_step():
     tf.config.experimental.reset_memory_stats("CPU:0")
-    return time.perf_counter()
+    return time.perf_counter(), time.process_time()
 
 
 def end_step(began):
-    step_seconds.append(time.perf_counter() - began)
+    step_seconds.append((time.perf_counter() - began[0], time.process_time() - began[1]))
     peak_bytes.append(tf.config.experimental.get_memory_info("CPU:0")["peak"])
 
 

@@ -52,10 +52,10 @@ def measure() -> Iterator[tuple[str, str, str, str]]:
         folder = Path(name)
         (folder / "train.py").write_text(SCRIPT)
         for shape in ("eager", "traced", "fit"):
-            alone, watched = _step_seconds(folder, shape, 2, 600 if shape == "eager" else 4000)
+            alone, watched = _step_seconds(folder, shape, 2, 500 if shape == "eager" else 2000)
             added = f"{(watched - alone) * 1e6:+.0f} µs on {alone * 1e3:.2f} ms"
             yield f"`run`, time added to a near-empty step, {shape}", "plain Python", "100 µs", added
-            alone, watched = _step_seconds(folder, shape, 64, 500)
+            alone, watched = _step_seconds(folder, shape, 64, 360)
             ratio = f"{watched / alone:.3f}x ({alone * 1e3:.1f} ms steps)"
             yield f"`run`, steady state, {shape}", "plain Python", "at most 1.01x", ratio
         pairs = [[_run(folder, each, "traced", 2, 2)[1] for each in (False, True)] for _ in range(2 * PAIRS)]

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,21 +88,26 @@ def distance(first: Outcome, second: Outcome) -> float:
     return max(float(np.abs(first.arrays[name] - second.arrays[name]).max()) for name in names)
 
 
-def compared(roomy: Outcome, capped: Outcome) -> tuple[str, str, str]:
+def compared(roomy: Outcome, capped: Outcome, cpu_time: bool = False) -> tuple[str, str, str]:
     """Memory, time and distance, in words."""
     peak, plain = (int(each.arrays["peak_bytes"]) >> 20 for each in (capped, roomy))
-    slower = capped.arrays["step_seconds"] / roomy.arrays["step_seconds"]
+    slower = (capped.arrays["step_seconds"] / roomy.arrays["step_seconds"])[int(cpu_time)]
     return f"{peak:,} of {plain:,} MiB ({peak / plain:.0%})", f"{slower:.2f}x", f"{distance(roomy, capped):.0e}"
 
 
-HEADER = ("Shape", "Result", "Rung", "Allocator waits", "Peak memory", "Step time", "Distance")
+HEADER = ("Shape", "Result", "Rung", "Allocator waits", "Peak memory", "CPU time", "Distance")
 
 
 def measure() -> Iterator[tuple[str, ...]]:
+    # Three at a time, since each waits on the allocator. That is why the table gives CPU time.
+    with ThreadPoolExecutor(3) as pool:
+        yield from pool.map(_row, (each for each in SHAPES if importlib.util.find_spec(each.package)))
+
+
+def _row(shape: Shape) -> tuple[str, ...]:
     with tempfile.TemporaryDirectory() as name:
-        for shape in (each for each in SHAPES if importlib.util.find_spec(each.package)):
-            roomy = run_shape(shape, Path(name, shape.name, "roomy"), PLENTY_MB)
-            capped = run_shape(shape, Path(name, shape.name, "capped"), shape.cap_mb, ())
-            recovery = capped.summary["facts"]["recoveries"][-1]
-            how = [str(recovery.get(key, "")) for key in ("result", "rung", "failures")]
-            yield f"`{shape.name}`", *how, *compared(roomy, capped)
+        roomy = run_shape(shape, Path(name, "roomy"), PLENTY_MB)
+        capped = run_shape(shape, Path(name, "capped"), shape.cap_mb, ())
+    recovery = capped.summary["facts"]["recoveries"][-1]
+    how = [str(recovery.get(key, "")) for key in ("result", "rung", "failures")]
+    return f"`{shape.name}`", *how, *compared(roomy, capped, cpu_time=True)

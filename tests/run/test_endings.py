@@ -27,7 +27,7 @@ SESSION = """
     os.mkdir("models")
     x = tf.placeholder(tf.float32, [None, 4])
     weight = tf.Variable(tf.ones([4, 1]))
-    ballast = tf.ones([tf.cast(tf.shape(x)[0] > 4, tf.int32) * 2**22 + 1] * 2)
+    ballast = tf.ones([tf.cast(tf.shape(x)[0] > 4, tf.int32) * 2**15 + 1] * 3)
     loss = tf.reduce_mean(x @ weight) * tf.reduce_max(tf.cumsum(ballast))
     train = tf.train.GradientDescentOptimizer(0.1).minimize(loss)
     open("models/best.ckpt", "w").write(f"written with {{batch_size}}")

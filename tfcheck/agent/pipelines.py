@@ -15,6 +15,7 @@ def describe_source(source: Any) -> dict[str, Any]:
         return _describe_dataset(source)
     if any(kind.__name__ in ("Sequence", "PyDataset") and "keras" in kind.__module__ for kind in type(source).__mro__):
         return {"pipeline": "sequence"}
+    # Any other `__len__` is the script's code, which is not ours to run.
     return {"pipeline": "python", "length": len(source) if type(source) in (range, list, tuple) else None}
 
 

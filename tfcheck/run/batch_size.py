@@ -15,7 +15,7 @@ from tfcheck.run.options import Overrides
 
 BATCH = re.compile(r"batch|(?:^|[-_])b(?:s|sz|size)?$", re.I)
 NOT_THE_BATCH = re.compile(
-    r"batches|norm|(?:^|[-_])(?:n|num|max)_?batch|val|test|predict|batch_?(?:count|num|id|idx)", re.I
+    r"batches|norm|prefetch|buffer|(?:^|[-_])(?:n|num|max)_?batch|val|test|predict|batch_?(?:count|num|id|idx)", re.I
 )
 FLAG_MAKERS = ("add_argument", "add_option", "option", "DEFINE_integer")
 SETTINGS_FILES = (".yml", ".yaml", ".json", ".toml", ".ini", ".cfg", ".conf", ".gin")

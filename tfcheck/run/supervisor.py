@@ -168,10 +168,12 @@ class Supervisor:
             raise restart.NoRestart("what failed was not a batch")
         if len(judge.restarts) >= restart.MOST_RESTARTS:
             raise restart.NoRestart(f"it failed with a batch of {judge.restarts[-1]['to']} too")
+        if run.batch_sizes[:1] == [1]:
+            raise restart.NoRestart("the batch is already 1")
         source = restart.choose_source(run, rows, starter.overrides, starter.options.batch_at)
         smaller = source.value // 2
         if smaller < 1:
-            raise restart.NoRestart("the batch is already 1")
+            raise restart.NoRestart(f"the number at {source.where} is already 1")
         copy = folder / f"attempt-{starter.starts}"
         kept = restart.keep_what_was_written(run, started, starter.overrides.arguments, folder, copy)
         starter.overrides = overridden(starter.overrides, source, smaller, folder)

@@ -35,6 +35,7 @@ class Plan:
         self.inexact: dict[str, str] = {}
         self.piece_sizes: set[int] = set()
         self.crowded = self.tiled = self.can_shrink = self.can_approximate = False
+        self._around: list[str] = []  # what is done to the networks whose calls are under way
         self._names: dict[Any, str] = {}
         self._tilings: dict[Any, Tiling | None] = {}
 
@@ -75,11 +76,17 @@ class Plan:
         count = min(math.ceil(batch / size), most, MOST_PIECES // 2 if is_first_try else most)
         if count < 2:
             reason = verdict.refusal or verdict.coupling
-            self.done.setdefault(self._name(call), f"whole batch, as it {reason}" if reason else "whole batch")
+            done = f"whole batch, as it {reason}" if reason else "whole batch"
+            # The blocks of a network have nothing to add to what was said of it.
+            if done not in self._around:
+                self.done.setdefault(self._name(call), done)
             lean.keep(tensors_in(call.inputs))
-            outputs = whole(
-                lean.in_turn(call.inputs) if tracing() and all(map(is_tensor, call.inputs)) else call.inputs
-            )
+            inputs = lean.in_turn(call.inputs) if tracing() and all(map(is_tensor, call.inputs)) else call.inputs
+            self._around.append(done)
+            try:
+                outputs = whole(inputs)
+            finally:
+                self._around.pop()
             lean.keep(tensors_in(outputs))
             lean.finished(tensors_in(outputs))
             return outputs

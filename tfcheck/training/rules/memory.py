@@ -57,6 +57,8 @@ def out_of_memory(facts: TrainingFacts) -> Iterator[Finding]:
         code = "oom-cpu" if on_host else "oom-gpu"
         message = f"{memory} ran out" + (f" at {oom.place}" if oom.place else "")
         smaller = "the batch or the crop: memory grows with batch times crop area (`tfcheck plan` converts both)."
+        if oom.batch == 1:
+            smaller = "the crop, or make the networks narrower: the batch is already 1."
         fix = f"Lower {smaller}"
         if oom.not_recovered_because is None:
             fix = f"`tfcheck run` replays such a step in less memory, with the same batch.\nOr lower {smaller}"
