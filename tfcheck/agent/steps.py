@@ -59,6 +59,7 @@ class _Running(threading.local):
 class Steps:
     def __init__(self, guard: Guard, stepped: Callable[[], None], describe: Callable[[Any], dict[str, Any]]) -> None:
         self.total = 0
+        self.replayed = False  # the step in hand waited on the allocator, so its time says nothing
         self.phases: list[Phase] = []
         self.phase: Phase | None = None
         self._guard, self._stepped, self._describe = guard, stepped, describe
@@ -189,7 +190,7 @@ class Steps:
             return
         now = perf_counter()
         # An epoch's first step also fills buffers, and no turn was timed before it.
-        if loop.steps > 1:
+        if loop.steps > 1 and not self.replayed:
             self._recent = [*self._recent[-8:], now - self._turn_began] if phase.steps > 2 else [now - self._turn_began]
             phase.step_seconds = sorted(self._recent)[len(self._recent) // 2]
             seen = self._measurable and loop is not self._outside
@@ -199,7 +200,7 @@ class Steps:
                 phase.longest_wait_seconds = max(phase.longest_wait_seconds, waited)
                 phase.compute_seconds += now - self._work_began
                 phase.timed_steps += 1
-        self._turn_began, self._work_began = now, None
+        self._turn_began, self._work_began, self.replayed = now, None, False
         self._stepped()
 
     def _batch_depth(self, loops: list[Loop]) -> int:

@@ -172,6 +172,7 @@ class Attempt:
                 step.changes_before_update = True
         step.seconds = perf_counter() - self._began
         if self.failures:
+            self.session.steps.replayed = True
             self._report_recovery()
 
     def failed(self, error: BaseException) -> bool:
