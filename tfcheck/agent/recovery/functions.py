@@ -138,18 +138,18 @@ class Functions:
                 )
 
     def _draw(self, attempt: Attempt, function: Any, inputs: list[Any]) -> list[Any] | Exception | None:
-        traits, swapped = traits_of(function.graph), None
+        session, traits, swapped = self._session, traits_of(function.graph), None
         period = int(DRAW_SECONDS / DRAW_SHARE / max(attempt.step.seconds, 1e-6)) + 1
         # Whole images differ in size, so validation can fail at any of them.
         if attempt.journal is not None or traits.runs % period == 0 or (traits.draws_any_size and not traits.trains):
             try:
                 swapped = graphs.draw_beforehand(
-                    function.graph, inputs, attempt.graph_batches, self._session.work_begins
+                    function.graph, inputs, attempt.graph_batches, session.work_begins, session.replicas > 1
                 )
             except tf.errors.OpError as error:
                 return error  # the pipeline's own, which the graph would have raised
             drawn = [each for batch in attempt.graph_batches.values() for each in batch or ()]
-            self._session.guard("undo", attempt.notice_inputs, drawn)
+            session.guard("undo", attempt.notice_inputs, drawn)
         if swapped is None:
             attempt.lost_batch = True
             attempt.unwinds["the graph had drawn its batch itself, so that batch was skipped"] = None

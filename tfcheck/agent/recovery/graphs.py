@@ -79,7 +79,7 @@ def written_variables(graph: Any, inputs: list[Any]) -> list[Any]:
 
 
 def draw_beforehand(
-    graph: Any, inputs: list[Any], batches: dict[int, Any], arrived: Callable[[], None]
+    graph: Any, inputs: list[Any], batches: dict[int, Any], arrived: Callable[[], None], is_distributed: bool
 ) -> list[Any] | None:
     """Swap each iterator that the graph draws from for one that holds just that batch, which `batches` keeps.
 
@@ -88,6 +88,9 @@ def draw_beforehand(
     swapped, covered = list(inputs), False
     for index, (handle, slot) in enumerate(zip(inputs, graph.inputs)):
         users = slot.consumers() if slot.dtype == tf.resource else []
+        if is_distributed and any(user.type == DRAWS[-1] for user in users):
+            # A distributed iterator draws again in a branch, but only to raise the error at the end of the data.
+            users = [user for user in users if user.type != "If"]
         if len(users) != 1 or users[0].type not in DRAWS or "CPU" not in handle.device:
             continue
         spec = {name: users[0].get_attr(name) for name in ("output_types", "output_shapes")}
