@@ -44,6 +44,8 @@ class Saves:
                 result = original(*args, **kwargs)
             finally:
                 self._saving = False
+            # A checkpoint manager is given no path, and returns the one that it chose.
+            path = path or (result if isinstance(result, str) else "")
             self._session.guard("saves", self._saved, path, network, framework, sure)
             return result
 
