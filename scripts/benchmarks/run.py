@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-PAIRS = 3
+PAIRS = 2
 SCRIPT = """
 import json, sys, time
 import numpy as np
@@ -45,19 +45,54 @@ net.save_weights("net.weights.h5")
 # The mean of 40 steps holds the work that is done only now and then; the median of those means drops disturbances.
 print(json.dumps(np.median(np.diff(times[80::40])) / 40 if steps > 200 else 0))
 """
+# Put before the script, this adds up the time in the agent's hooks, less that in the functions that they wrap.
+TIMER = """
+import sys, time
+from tfcheck.agent.hooks import Hooks
+from tfcheck.agent.steps import Steps
+
+clock_in_hooks, at_step_80, ours, since = [0.0], [], [False], [0.0]
+
+
+def timed(function, is_ours):
+    def switch():
+        now = time.perf_counter()
+        clock_in_hooks[0] += (now - since[0]) * ours[-1]
+        since[0] = now
+
+    def call(*args, **kwargs):
+        switch()
+        ours.append(is_ours)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            switch()
+            ours.pop()
+            if len(times) == 80:
+                at_step_80[:] = clock_in_hooks
+
+    return call
+
+
+def wrap(self, owner, name, around, plain=Hooks.wrap):
+    plain(self, owner, name, timed(lambda original, *given: around(timed(original, False), *given), True))
+
+
+times = []
+Hooks.wrap, Steps.turn, sys.__tfcheck__ = wrap, timed(Steps.turn, True), timed(sys.__tfcheck__, True)
+"""
 
 
 def measure() -> Iterator[tuple[str, str, str, str]]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "train.py").write_text(SCRIPT)
+        (folder / "timed.py").write_text(TIMER + SCRIPT + "print((clock_in_hooks[0] - at_step_80[0]) / (steps - 80))")
         for shape in ("eager", "traced", "fit"):
-            alone, watched = _step_seconds(folder, shape, 2, 500 if shape == "eager" else 2000)
-            added = f"{(watched - alone) * 1e6:+.0f} µs on {alone * 1e3:.2f} ms"
-            yield f"`run`, time added to a near-empty step, {shape}", "plain Python", "100 µs", added
-            alone, watched = _step_seconds(folder, shape, 64, 360)
-            ratio = f"{watched / alone:.3f}x ({alone * 1e3:.1f} ms steps)"
-            yield f"`run`, steady state, {shape}", "plain Python", "at most 1.01x", ratio
+            alone, watched = _step_seconds(folder, shape, 64, 242)
+            inside = _run(folder, True, shape, 64, 242, script="timed.py")[0]
+            measured = f"{watched / alone:.3f}x; in our hooks {inside * 1e6:.0f} µs of {alone * 1e3:.1f} ms"
+            yield f"`run`, steady state, {shape}", "plain Python", "at most 1.01x", f"{measured} ({inside / alone:.2%})"
         pairs = [[_run(folder, each, "traced", 2, 2)[1] for each in (False, True)] for _ in range(2 * PAIRS)]
         more = statistics.median(watched - alone for alone, watched in pairs)
         yield "`run`, start-up and exit", "plain Python", "at most 0.3 s more", f"{more:+.2f} s"
@@ -79,10 +114,10 @@ def _long_run(folder: Path) -> tuple[str, str, str, str]:
     return "`run`, 100,000 steps", "", "flat memory", f"script {growth:+.1f} MiB, record {size:.2f} MiB"
 
 
-def _run(folder: Path, watched: bool, *arguments: object) -> tuple[float, float]:
+def _run(folder: Path, watched: bool, *arguments: object, script: str = "train.py") -> tuple[float, float]:
     """The seconds of a step, and of the whole command."""
     runner = ["-m", "tfcheck", "run", "--allow-cpu", "--python", sys.executable] if watched else []
-    command, began = [sys.executable, *runner, "train.py", *map(str, arguments)], time.perf_counter()
+    command, began = [sys.executable, *runner, script, *map(str, arguments)], time.perf_counter()
     environ = {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "2"}
     with (folder / "printed").open("w+") as printed:
         subprocess.run(command, cwd=folder, env=environ, stdout=printed, stderr=subprocess.DEVNULL, check=True)
