@@ -71,6 +71,20 @@ def is_array(value: Any) -> bool:
     return isinstance(value, (tf.Tensor, np.ndarray))
 
 
+def has_values(value: Any) -> bool:
+    """Whether this is an array with values, unlike the tensors with which a model or a graph is defined."""
+    return is_array(value) and (is_eager(value) or not is_tensor(value))
+
+
+def is_variable(value: Any) -> bool:
+    return isinstance(value, tf.Variable) or hasattr(value, "path")  # the second is Keras 3's
+
+
+def unwrapped(value: Any) -> Any:
+    """TensorFlow's variable behind one of Keras 3. Anything else stays as it is."""
+    return value.value if is_variable(value) and not isinstance(value, tf.Variable) else value
+
+
 def tracing() -> bool:
     return not tf.executing_eagerly()
 
@@ -91,7 +105,7 @@ def is_taped(tensors: list[Any]) -> bool:
 
 def local_variable(variable: Any) -> Any:
     """The plain variable behind a Keras or mirrored one. Reading a mirrored one could wait for other workers."""
-    variable = variable if isinstance(variable, tf.Variable) or not hasattr(variable, "path") else variable.value
+    variable = unwrapped(variable)
     return getattr(variable, "_primary", variable)
 
 

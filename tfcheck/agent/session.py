@@ -13,7 +13,7 @@ from typing import Any, Callable, NoReturn, Sequence
 from tfcheck.agent.channel import Outbox
 from tfcheck.agent.health import Health
 from tfcheck.agent.hooks import Args, Declined, Guard, Hooks, Kwargs
-from tfcheck.agent.internals import is_array, is_eager, is_tensor, taping, tf, tracing
+from tfcheck.agent.internals import has_values, taping, tf, tracing
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.output import Printed
 from tfcheck.agent.pipelines import describe_source
@@ -263,5 +263,4 @@ def _in_piece(attempt: Attempt, call: NetworkCall, inputs: Sequence[Any]) -> Any
 
 
 def _concrete(structure: Any) -> list[Any]:
-    """The arrays in `structure` that have values, unlike those with which a model is defined."""
-    return [each for each in tf.nest.flatten(structure) if is_array(each) and (is_eager(each) or not is_tensor(each))]
+    return [each for each in tf.nest.flatten(structure) if has_values(each)]

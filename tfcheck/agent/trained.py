@@ -6,7 +6,7 @@ import weakref
 from typing import Any, Sequence
 
 from tfcheck.agent.frames import name_in_script
-from tfcheck.agent.internals import byte_count, tf
+from tfcheck.agent.internals import byte_count, is_variable
 from tfcheck.agent.networks import Framework
 
 # An optimizer that has not yet made its slots is taken for Adam, which makes two for each weight.
@@ -110,4 +110,4 @@ class Trained:
 def optimizer_variables(optimizer: Any) -> list[Any]:
     variables = optimizer.variables
     found = variables if isinstance(variables, list) else variables()
-    return [each for each in found if isinstance(each, tf.Variable) or hasattr(each, "path")]
+    return [each for each in found if is_variable(each)]

@@ -10,7 +10,7 @@ from tfcheck.agent.adapters import keras
 from tfcheck.agent.adapters.optimizers import watch_minimize, watch_updates
 from tfcheck.agent.frames import caller
 from tfcheck.agent.hooks import Args, Kwargs
-from tfcheck.agent.internals import is_eager, np, private, tf
+from tfcheck.agent.internals import is_eager, is_variable, np, private, tf
 from tfcheck.agent.recovery.attempt import Step, describe_failure, is_device_oom
 from tfcheck.agent.recovery.functions import Functions
 from tfcheck.agent.session import Session
@@ -47,7 +47,7 @@ def _report_gradient(session: Session, args: Args, kwargs: Kwargs) -> None:
     """A gradient by something other than weights, as for a penalty or a saliency map, is no training."""
     target, sources = [*args[1:], *(kwargs[name] for name in ("target", "sources") if name in kwargs)][:2]
     first = sources[0] if isinstance(sources, (list, tuple)) and sources else sources
-    if any(isinstance(each, tf.Variable) or hasattr(each, "path") for each in tf.nest.flatten(first)[:1]):
+    if any(is_variable(each) for each in tf.nest.flatten(first)[:1]):
         session.takes_gradient(target)
 
 

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from tfcheck.agent.frames import local_values
-from tfcheck.agent.internals import is_array, is_eager, is_tensor
+from tfcheck.agent.internals import has_values
 from tfcheck.agent.recovery.attempt import Attempt, Step
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ class EagerSteps:
 
 def _arrays(values: list[Any]) -> list[Any]:
     inner = [each for value in values if type(value) in (tuple, dict) for each in _parts(value)]
-    return [each for each in values + inner if is_array(each) and (is_eager(each) or not is_tensor(each))]
+    return [each for each in values + inner if has_values(each)]
 
 
 def _parts(batch: Any) -> list[Any]:

@@ -13,7 +13,7 @@ import inspect
 from typing import Any, Callable, Iterator, Sequence
 
 from tfcheck.agent.hooks import Args, Hooks, Kwargs
-from tfcheck.agent.internals import byte_count, is_eager, is_taped, is_tensor, private, tf, tracing
+from tfcheck.agent.internals import byte_count, is_eager, is_taped, is_tensor, private, tf, tracing, unwrapped
 from tfcheck.agent.recovery.recording import SMALLEST_ACTIVATION_BYTES, Op, Recording
 from tfcheck.agent.tap import Listener
 
@@ -201,7 +201,7 @@ def _first_only(others: int, gradient: Any) -> list[Any]:
 
 def _handle_id(source: Any) -> int:
     """The id by which a plain variable is taped. Anything else gets one that no tensor has."""
-    variable = source if isinstance(source, tf.Variable) or not hasattr(source, "path") else source.value
+    variable = unwrapped(source)
     return variable._handle._id if type(variable) is private.variables.ResourceVariable else -1
 
 
