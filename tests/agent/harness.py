@@ -1,5 +1,6 @@
 """Runs a script under the agent in this process, where a failure can be injected at any op, with no wait."""
 
+import builtins
 import contextlib
 import gc
 import sys
@@ -100,7 +101,7 @@ def agent(on_oom="auto", failure=None):
     if failure:
         failure.session = session
         failure.install(below, tf)
-    below.replace(sys, "__tfcheck__", script_hook(session))
+    below.replace(builtins, "__tfcheck__", script_hook(session))
     session.adapt()
     try:
         yield session

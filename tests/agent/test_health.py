@@ -33,6 +33,19 @@ def learn(net, optimizer, scale=1.0):
 
 traced = tf.function(learn)
 
+def gan(steps, step, d_weight=1.0):
+    d_optimizer.learning_rate, optimizer.learning_rate = 30.0, 1e-4
+    for _ in range(steps): step(tf.constant(d_weight))
+
+def duel(d_weight):
+    with tf.GradientTape(persistent=True) as tape:
+        fake, real = d(g(x) + x), d(x + 10)
+        g_cost = tf.reduce_mean(tf.nn.softplus(-fake))
+        d_cost = d_weight * tf.reduce_mean(tf.nn.softplus(fake) + tf.nn.softplus(-real))
+    optimizer.apply_gradients(zip(tape.gradient(g_cost, g.trainable_weights), g.trainable_weights))
+    d_optimizer.apply_gradients(zip(tape.gradient(d_cost, d.trainable_weights), d.trainable_weights))
+    return {"fake": fake, "g": g_cost, "d": d_cost}
+
 def fit_images(metric):
     net, images = tf.keras.Sequential([tf.keras.layers.Conv2D(3, 1)]), np.random.rand(4, 6, 6, 3).astype("float32")
     net.compile("sgd", "mse", metrics=[metric])
@@ -47,12 +60,13 @@ def judged(source, tmp_path, monkeypatch):
         session.printed.follow(session.hooks, "stdout", sys.stdout)
         try:
             run_source(PRELUDE + textwrap.dedent(source), tmp_path / "train.py", session)
+            judge.status = "finished"
         except Halted:
             judge.status = "stopped"
     for event in [*session.events, {"event": "ended"}]:
         judge.run.add(event)
     report = judge.report()
-    assert not report.not_checked
+    assert {each.check for each in report.not_checked} <= {"discriminator"}
     return report
 
 
@@ -95,6 +109,15 @@ HEALTHY = {
                 print(f"Epoch {epoch + 1}/20 loss: {learn(g, optimizer)}")
     """,
     "fit": "g.compile(optimizer, 'mse'); g.fit(x, x[:, :1], batch_size=2, epochs=5, validation_data=(x, x[:, :1]))",
+    "a discriminator's loss that is small by its weight": "gan(200, tf.function(duel), 1e-4)",
+    "a decoder called d": """
+        weights = g.trainable_weights, d.trainable_weights
+        for step in range(200):
+            with tf.GradientTape(persistent=True) as tape:
+                loss = 0.9**step * tf.reduce_mean((g(x) + d(x) - 3) ** 2) + 1e-5 * tf.reduce_mean(g(x) + d(x))
+            for each, own in zip((optimizer, d_optimizer), weights):
+                each.apply_gradients(zip(tape.gradient(loss, own), own))
+    """,
     "PSNR on 0 to 1": "for step in range(5): learn(g, optimizer); tf.image.psnr(white, 0 * white, 1.0)",
     "PSNR as a Keras metric": "fit_images(lambda hr, fake: tf.image.psnr(hr, fake, 1.0))",
     "PSNR of images that the metric rescales": "fit_images(lambda hr, fake: tf.image.psnr(255 * hr, 255 * fake, 255))",
@@ -144,6 +167,12 @@ FAULTY = {
         "nan-loss",
         "17",
     ),
+    "a discriminator that wins, in a script that prints nothing": (
+        "gan(130, duel)",
+        "discriminator-collapse",
+        "d_loss",
+    ),
+    "the same in a graph": ("gan(130, tf.function(duel))", "discriminator-collapse", "d_loss"),
     "a Python counter": ("for step in range(8): traced(g, optimizer, 1.0 + step)", "retracing", "8 times"),
     "a slow generator": (
         """
@@ -204,6 +233,40 @@ def test_a_silent_failure_is_named(source, code, said, tmp_path, monkeypatch):
     report = judged(source, tmp_path, monkeypatch)
     assert [finding.code for finding in report.findings] == [code], report
     assert said in str(report)
+
+
+@pytest.mark.parametrize(
+    ("source", "plotted", "unchecked"),
+    [
+        pytest.param("gan(12, duel)", ["g_loss", "d_loss"], [], id="eager"),
+        pytest.param("gan(12, tf.function(duel))", ["g_loss", "d_loss"], [], id="returned by a graph"),
+        pytest.param(
+            "gan(12, tf.function(lambda weight: duel(weight)['fake']))", [], ["discriminator"], id="not returned"
+        ),
+        pytest.param("gan(12, lambda weight: print('errD:', float(duel(weight)['d'])))", ["errd"], [], id="printed"),
+    ],
+)
+def test_losses_are_read_from_the_steps(source, plotted, unchecked, tmp_path, monkeypatch):
+    report = judged(source, tmp_path, monkeypatch)
+    assert (list(report.facts["series"]), [each.check for each in report.not_checked]) == (plotted, unchecked)
+
+
+def test_a_loss_that_is_read_is_the_one_that_the_script_has(tmp_path, monkeypatch):
+    source = "np.save('losses', [traced(g, optimizer) for _ in range(60)])"
+    [readings] = judged(source, tmp_path, monkeypatch).facts["series"].values()
+    losses = pytest.importorskip("numpy").load(tmp_path / "losses.npy")
+    assert readings[1:] == [[step, losses[step - 1]] for step in range(5, 61, 4)]
+
+
+def test_a_network_is_named_as_the_script_calls_it_and_not_as_a_helper_does(tmp_path, monkeypatch):
+    source = """
+        def main():
+            critic, resting = build(), tf.keras.optimizers.SGD(0.0)
+            for step in range(30): learn(critic, resting)
+        main()
+    """
+    [finding] = judged(source, tmp_path, monkeypatch).findings
+    assert "critic" in finding.message
 
 
 @pytest.mark.parametrize("train", ["step(lr, hr)", "tf.function(step)(lr, hr)", "net.fit(lr, hr, verbose=0)"])

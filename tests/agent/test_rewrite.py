@@ -1,8 +1,8 @@
 """Rewritten code does what the original did, and a replay finds the names as the first try did."""
 
 import ast
+import builtins
 import random
-import sys
 import textwrap
 
 import pytest
@@ -79,7 +79,7 @@ def test_rewritten_programs_behave_as_before(with_agent, monkeypatch):
 
     events = Events()
     if with_agent:
-        monkeypatch.setattr(sys, "__tfcheck__", script_hook(Session(events, "auto", False, halt)), raising=False)
+        monkeypatch.setattr(builtins, "__tfcheck__", script_hook(Session(events, "auto", False, halt)), raising=False)
     for seed in range(150):
         block = made_up(random.Random(seed), in_function=bool(seed % 2))
         source = PRELUDE + (f"def main(n):\n{textwrap.indent(block, '    ')}\nmain(1)" if seed % 2 else block)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from tests.agent.harness import Failure, agent, run_source
-from tfcheck.agent.recovery import routine, step
+from tfcheck.agent.recovery import routine
 
-pytestmark = pytest.mark.tensorflow
+pytestmark = [pytest.mark.tensorflow, pytest.mark.usefixtures("short_runs")]
 
 SCRIPT = """
 import numpy as np
@@ -28,17 +28,20 @@ def train(x):
 for side in {sides}:
     train(np.random.rand(4, side, side, 3).astype("float32"))
 """
+WITHIN_ANOTHER = """
+x, outer = tf.zeros([4, 8, 8, 3]), tf.function(lambda x: train(x))
+for number in range(8):
+    (train if number < 3 else outer)(x)
+"""
+EAGERLY = """
+try:
+    for number in range(6):
+        tf.config.run_functions_eagerly(number > 3)
+        train(tf.ones([4, 8, 8, 3]))
+finally:
+    tf.config.run_functions_eagerly(False)
+"""
 OPEN_SIDES = "input_signature=[tf.TensorSpec([4, None, None, 3])]"
-
-
-@pytest.fixture(autouse=True)
-def short_runs(monkeypatch):
-    """No snapshot is cheap enough to be taken without need. Lists each run that was begun the short way."""
-    monkeypatch.setattr(step, "SNAPSHOT_ALLOWANCE_SECONDS", 0)
-    monkeypatch.setattr(step, "SNAPSHOT_SHARE", 0)
-    runs, plain = [], routine.Routine.run
-    monkeypatch.setattr(routine.Routine, "run", lambda *given: runs.append(1) or plain(*given))
-    return runs
 
 
 def weights(scope):
@@ -67,13 +70,13 @@ def test_other_shapes_change_neither_the_weights_nor_the_counts(options, tmp_pat
 
 
 @pytest.mark.parametrize("name", ["traits_of", "shapes_of"])
-def test_a_fault_of_ours_on_the_short_way_costs_no_run(name, tmp_path, monkeypatch):
-    source, path = SCRIPT.format(options="", sides=[8] * 8), tmp_path / "train.py"
+def test_a_fault_of_ours_in_settling_costs_no_run(name, tmp_path, monkeypatch):
+    source, path = SCRIPT.format(options=OPEN_SIDES, sides=[8] * 8), tmp_path / "train.py"
     monkeypatch.setattr(routine, name, None)
     with agent() as session:
         scope = run_source(source, path, session)
     assert np.array_equal(weights(scope), weights(run_source(source, path)))
-    assert [each["probe"] for each in session.events.named("fault")] == ["graphs"]
+    assert [each["probe"] for each in session.events.named("fault")] == ["short ways"]
 
 
 def test_steps_are_counted_in_a_loop_that_is_not_rewritten(tmp_path, short_runs):
@@ -96,6 +99,22 @@ def test_a_failure_on_the_short_way_is_replayed_and_not_called_exact(tmp_path):
     [recovery] = session.events.named("recovery")
     assert (recovery["result"], recovery["step"], recovery["failures"], session.steps.total) == ("approximate", 8, 1, 8)
     assert "no snapshot" in recovery["reasons"][0]
+
+
+def test_a_settled_step_that_is_traced_within_another_is_known_to_train(tmp_path):
+    source = SCRIPT.format(options="", sides=[8] * 8) + WITHIN_ANOTHER
+    with agent() as session:
+        run_source(source, tmp_path / "train.py", session)
+    assert (session.steps.total, session.events.named("fault")) == (8 + 3 + 5, [])
+
+
+def test_a_settled_step_can_be_made_to_run_eagerly(tmp_path):
+    source, path = SCRIPT.format(options="", sides=[8] * 8) + EAGERLY, tmp_path / "train.py"
+    expected = run_source(source, path)
+    with agent() as session:
+        scope = run_source(source, path, session)
+    assert np.array_equal(weights(scope), weights(expected))
+    assert scope["traces"] == expected["traces"]
 
 
 FIT = """

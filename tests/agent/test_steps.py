@@ -1,5 +1,6 @@
 """Steps, epochs and phases, counted from loops of many shapes. No TensorFlow: `update()` stands for a step's work."""
 
+import builtins
 import sys
 import textwrap
 
@@ -49,6 +50,14 @@ LOOPS = {
         [(10, 2, 2, 5)],
     ),
     "a loop that we cannot see": ("for epoch in range(2):\n list(map(update, data))", [(10, None, None, None)]),
+    "two updates in some steps": (
+        "for epoch in range(2):\n for step in range(6):\n  update()\n  if step % 2: update()",
+        [(12, 2, 2, 6)],
+    ),
+    "a loop that we cannot see begins late": (
+        "for step in range(6): list(map(update, data if step > 2 else [0]))",
+        [(3 + 4 + 5 + 5, None, None, None)],
+    ),
     "an error is no end of an epoch": (
         "try:\n for epoch in range(2):\n  for step in range(5): update(); 1 / (2 - step)\nexcept Exception: pass",
         [(3, 1, 2, None)],
@@ -61,7 +70,7 @@ def test_counts(source, expected, tmp_path, monkeypatch):
     events = Events()
     session = Session(events, "auto", False, halt)
     session.steps = steps = Steps(session.guard, lambda: None, lambda _: {})
-    monkeypatch.setattr(sys, "__tfcheck__", script_hook(session), raising=False)
+    monkeypatch.setattr(builtins, "__tfcheck__", script_hook(session), raising=False)
     monkeypatch.setattr(sys, "steps", steps, raising=False)
     prelude = "import sys\ndata = [[0.0]] * 5\ndef update(*_): sys.steps.update()\n"
     run_source(prelude + textwrap.dedent(source), tmp_path / "train.py", session)

@@ -10,7 +10,7 @@ import threading
 import time
 from typing import Any, Callable
 
-PERIOD_SECONDS = 0.25
+PERIOD_SECONDS = 0.5
 MOST_WAITING = 10_000  # only reached while the supervisor is suspended
 
 

@@ -105,4 +105,4 @@ class Ending:
         if affordable and not session.saves.last_step and not session.trained.unreadable:
             self._copy = rescue.copy_to_host(session.trained) or self._copy
             self._copy_seconds += time.time() - began
-        session.trained.held.clear()
+        session.trained.let_go()

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import os
 import sys
+from inspect import CO_OPTIMIZED
 from types import FrameType, TracebackType
 from typing import Any, Iterator
 
 OURS = os.path.dirname(os.path.abspath(__file__)) + os.sep
+HAS_LOCALS_PROXY = sys.version_info >= (3, 13)
+SEE_LOCALS = frozenset(("locals", "vars", "exec"))
 STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
@@ -42,22 +44,34 @@ def caller() -> str | None:
 
 
 def local_values(frame: FrameType) -> dict[str, Any]:
-    if not frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+    code = frame.f_code
+    if not code.co_flags & CO_OPTIMIZED:
         return frame.f_locals
-    if sys.version_info >= (3, 13):
+    if HAS_LOCALS_PROXY:
         return dict(frame.f_locals)
     # Before 3.13, `f_locals` fills the very dictionary that `locals()` returns, which would keep old tensors alive.
-    if any(name in frame.f_code.co_names for name in ("locals", "vars", "exec")):
+    if not SEE_LOCALS.isdisjoint(code.co_names):
         return {}
     snapshot = frame.f_locals
-    values = dict(snapshot)
+    values = snapshot.copy()
     snapshot.clear()
     return values
 
 
+def values_in(frame: FrameType, names: tuple[str, ...]) -> list[Any]:
+    """With the parts of each small tuple or dictionary, as a batch can be one."""
+    local, values = local_values(frame), []
+    for name in names:
+        value: Any = local[name] if name in local else frame.f_globals.get(name)
+        values.append(value)
+        if type(value) in (tuple, dict) and len(value) <= 8:
+            values += value.values() if type(value) is dict else value
+    return values
+
+
 def name_in_script(target: Any) -> str | None:
-    """What the running script calls `target`, such as "G" or "self.generator"."""
-    for frame in user_frames():
+    """What the script calls `target`, such as "G" or "self.generator". A helper may call every network "model"."""
+    for frame in reversed(list(user_frames())):
         scope = {**frame.f_globals, **local_values(frame)}
         for name, value in scope.items():
             if value is target and name != "self":

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import weakref
 import zlib
-from typing import Any, Iterable
+from typing import Any
 
 from tfcheck.agent.hooks import Emit
-from tfcheck.agent.internals import byte_count, is_eager, local_variable, np, private, tf
+from tfcheck.agent.internals import byte_count, is_eager, local_variable, np, private, taping, tf, tracing
+from tfcheck.agent.losses import Losses
 from tfcheck.agent.pixels import Pixels
+from tfcheck.agent.recovery.graphs import Traits
 from tfcheck.agent.recovery.memory import usage
 from tfcheck.agent.steps import Steps
 from tfcheck.agent.trained import Group, Trained
@@ -38,24 +41,25 @@ class Health:
     def __init__(self, emit: Emit, steps: Steps, trained: Trained, pixels: Pixels) -> None:
         self._emit, self._steps, self._trained, self._pixels = emit, steps, trained, pixels
         self._watches: weakref.WeakKeyDictionary[Group, _Watch] = weakref.WeakKeyDictionary()
-        self._losses: collections.deque[tuple[int, Any]] = collections.deque(maxlen=4 * PERIOD_STEPS)
+        self._losses = Losses(emit)
         self.due = 1  # the step of the next sample
         self._saves: collections.deque[tuple[int, str]] = collections.deque(maxlen=8)
         self._reported_non_finite = False
+        self._tells_memory = True  # not every allocator does
 
-    def saw_loss(self, loss: Any) -> None:
-        """Scalars are kept unread, to tell afterwards which step went bad first."""
-        if is_eager(loss) and not loss._shape_tuple():
-            self._losses.append((self._steps.number, loss))
+    def saw_loss(self, loss: Any, weight: Any) -> None:
+        if type(loss) is private.ops.EagerTensor and not loss._shape_tuple():
+            self._losses.kept.append((self._steps.number, (id(weight),), loss))
 
-    def graph_trained(self, groups: Iterable[Group], outputs: Any) -> None:
-        for group in groups:
+    def graph_trained(self, traits: Traits, outputs: Any) -> None:
+        for group in traits.updates:
             group.applied += 1
-            self._trained.hold(group)
-        if isinstance(outputs, dict):
-            outputs = list(outputs.values())
-        for output in outputs[:2] if isinstance(outputs, (tuple, list)) else (outputs,):
-            self.saw_loss(output)
+            if group not in self._trained.held:
+                self._trained.hold(group)
+        returned = traits.returned
+        if returned is not None and returned.weights:
+            scalars = outputs if returned.pick is None else returned.pick(outputs)
+            self._losses.kept.append((self._steps.number, returned.weights, scalars))
 
     def saved(self, path: str) -> None:
         self._saves.append((self._steps.total, path))
@@ -69,11 +73,14 @@ class Health:
             if group.applied and group.variables:
                 self._sample(group, step)
         if not self._reported_non_finite:
-            self._losses.clear()  # together, which costs less than one at each step
+            self._losses.send(self._trained.held)
+        self._trained.usual.clear()  # so that the next updates show whether they have gradients
         self._pixels.send_psnr()
-        memory = usage(None) if self._trained.held else None
-        if memory and memory.peak:
-            self._emit("device-memory", step=step, in_use_bytes=memory.in_use, peak_bytes=memory.peak)
+        if self._trained.held and self._tells_memory:
+            memory = usage(None)
+            self._tells_memory = bool(memory.peak)
+            if memory.peak:
+                self._emit("device-memory", step=step, in_use_bytes=memory.in_use, peak_bytes=memory.peak)
 
     def non_finite(self, among: set[int] | None = None, every_weight: bool = True) -> dict[str, Any] | None:
         """The first trained network, of those with weights `among` these, that holds a NaN or an infinity."""
@@ -85,8 +92,10 @@ class Health:
         return None
 
     def _sample(self, group: Group, step: int) -> None:
-        watch = self._watches.get(group) or self._watches.setdefault(group, _Watch(group))
-        variables = group.variables
+        if group not in self._watches:
+            self._watches[group] = _Watch(group)
+            self._emit("trains", network=group.short_name)
+        watch, variables = self._watches[group], group.variables
         value = read(variables[watch.sentinel])
         if not np.isfinite(value).all():
             if not self._reported_non_finite:
@@ -103,7 +112,7 @@ class Health:
 
     def _look_closer(self, group: Group, watch: _Watch, step: int) -> None:
         updates, optimizer = _updates(group), group.optimizer()
-        enough = STILL_UPDATES_WITH_LOSS_SCALING if "LossScale" in type(optimizer).__name__ else STILL_UPDATES
+        enough = STILL_UPDATES_WITH_LOSS_SCALING if group.scales_loss else STILL_UPDATES
         if watch.checksums is not None and updates - watch.updates_then < enough:
             # A network that rests by turns is not being updated, and is no suspect.
             self.due = min(self.due, step + SOON_STEPS) if updates > watch.updates_then else self.due
@@ -137,17 +146,17 @@ class Health:
     def _describe_non_finite(self, group: Group) -> dict[str, Any]:
         step, watch = self._steps.total, self._watches.get(group)
         since = watch.finite_at if watch else 0
-        bad = (
-            at for at, loss in self._losses if at > since and loss.dtype.is_floating and not np.isfinite(loss.numpy())
-        )
-        first = next(bad, None)
+        first = self._losses.first_non_finite(after=since)
         evidence = f"its weights were finite at step {since} and are not at step {step}" if since else None
         evidence = f"the loss of step {first} is the first that is not finite" if first else evidence
         return {"network": group.name, "step": first or step, "evidence": evidence}
 
 
 def read(variable: Any) -> Any:
-    with tf.init_scope(), private.record.stop_recording():
+    with contextlib.ExitStack() as outside:
+        if tracing() or taping():
+            outside.enter_context(tf.init_scope())
+            outside.enter_context(private.record.stop_recording())
         variable = local_variable(variable)
         return np.asarray(private.resource_ops.read_variable_op(variable.handle, variable.dtype).numpy())
 

@@ -11,8 +11,10 @@ from tfcheck.agent.frames import OURS
 Args = Tuple[Any, ...]
 Kwargs = Dict[str, Any]
 Around = Callable[[Any, Args, Kwargs], Any]  # the original, then its arguments
+Shortcut = Callable[[Any, Any], Any]  # given the original and the long way, makes the function that is called first
 Emit = Callable[..., None]  # the name of an event, then its fields
 INHERITED = object()
+SHORT_WAYS = "short ways"  # the probe that settles steps
 
 
 class Declined(Exception):
@@ -28,11 +30,21 @@ class Hooks:
         self._replaced.append((owner, name, vars(owner).get(name, INHERITED)))
         setattr(owner, name, value)
 
-    def wrap(self, owner: Any, name: str, around: Around) -> None:
-        """Should `around` break before it has reached the original, the original is called as if there were no hook."""
-        original, guard = getattr(owner, name), self._guard
+    def put(self, owner: Any, name: str, make_hook: Callable[[Any], Any]) -> None:
+        """`make_hook` is given the original. What it makes must see to its own faults."""
+        original = getattr(owner, name)
+        hook = functools.wraps(original)(make_hook(original))
+        # AutoGraph goes by this name to decide what it must not convert.
+        hook.__module__ = "tensorflow"
+        self.replace(owner, name, hook)
 
-        @functools.wraps(original)
+    def wrap(self, owner: Any, name: str, around: Around, shortcut: Shortcut = lambda _, long_way: long_way) -> None:
+        """Should `around` break before it has reached the original, the original is called as if there were no hook."""
+        self.put(owner, name, lambda original: shortcut(original, self._long_way(name, original, around)))
+
+    def _long_way(self, name: str, original: Any, around: Around) -> Any:
+        guard = self._guard
+
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             reached = False
 
@@ -52,9 +64,7 @@ class Hooks:
                 guard.retire(f"the hook on {name}", error)
             return original(*args, **kwargs)
 
-        # AutoGraph goes by this name to decide what it must not convert.
-        wrapper.__module__ = "tensorflow"
-        self.replace(owner, name, wrapper)
+        return wrapper
 
     def remove(self) -> None:
         while self._replaced:

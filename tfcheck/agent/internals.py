@@ -104,8 +104,9 @@ def taping() -> bool:
     return private.record.could_possibly_record()
 
 
-def is_outermost() -> bool:
-    return tf.executing_eagerly() and not private.record.could_possibly_record()
+def runs_eagerly(function: Any) -> bool:
+    flag = getattr(function, "_run_functions_eagerly", None)
+    return getattr(private.function, "RUN_FUNCTIONS_EAGERLY", False) if flag is None else flag
 
 
 def is_taped(tensors: list[Any]) -> bool:

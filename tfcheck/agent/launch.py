@@ -35,7 +35,7 @@ class Launch:
 
     def install(self) -> None:
         session = self._session
-        vars(sys)["__tfcheck__"] = script_hook(session)
+        vars(builtins)["__tfcheck__"] = script_hook(session)
         sys.meta_path.insert(0, Finder(ADAPTERS, lambda: session.guard("frameworks", session.adapt), self.sources))
         for name in ("stdout", "stderr"):
             session.guard("printed lines", session.printed.follow, session.hooks, name, getattr(sys, name))
@@ -81,6 +81,7 @@ class Launch:
         """A worker of the script's has no sender, and is ended with SIGTERM as a matter of course."""
         self._outbox.close()
         self._session.guard.retired.update(("recovery", "counters", "saves", "rescue", "placement"))
+        self._session.leave_short_ways()
         if signal.getsignal(signal.SIGTERM) == self._terminated:
             with contextlib.suppress(ValueError):
                 signal.signal(signal.SIGTERM, signal.SIG_DFL)

@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from typing import Any
 
 from tfcheck.agent.frames import place
 from tfcheck.agent.regions import SCOPES, find_regions, free_names, own_nodes, region_names
 
-HOOK = "__import__('sys').__dict__.get('__tfcheck__', lambda *given: given[-1])"
+# By no name that the script could rebind. The first form takes several microseconds less, twice in each step.
+BUILTINS = "(lambda: 0).__builtins__" if sys.version_info >= (3, 10) else "__import__('builtins').__dict__"
+HOOK = BUILTINS + ".get('__tfcheck__', lambda *given: given[-1])"
 JUMP = "__tfcheck_jump__"
 DRAWS = {"get_next", "__next__", "next"}
 # Compilers that read bytecode accept none of our calls.

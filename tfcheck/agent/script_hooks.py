@@ -1,4 +1,4 @@
-"""The one callable that rewritten code reaches, as `sys.__tfcheck__`."""
+"""The one callable that rewritten code reaches, as `builtins.__tfcheck__`."""
 
 from __future__ import annotations
 

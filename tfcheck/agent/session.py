@@ -12,8 +12,8 @@ from typing import Any, Callable, NoReturn, Sequence
 
 from tfcheck.agent.channel import Outbox
 from tfcheck.agent.health import Health
-from tfcheck.agent.hooks import Args, Declined, Guard, Hooks, Kwargs
-from tfcheck.agent.internals import has_values, is_outermost, tf, tracing
+from tfcheck.agent.hooks import SHORT_WAYS, Args, Declined, Guard, Hooks, Kwargs
+from tfcheck.agent.internals import has_values, taping, tf, tracing
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.output import Printed
 from tfcheck.agent.pipelines import describe_source
@@ -50,16 +50,19 @@ class Session:
         self.health = Health(self.emit, self.steps, self.trained, self.pixels)
         self.placement = Placement(self.guard)
         self.saves = Saves(self)
-        self.printed = Printed(self.steps.position)
+        self.printed = Printed(self.steps)
         self.frameworks: list[Framework] = []
         self.frameworks_ready = self.other_workers = self.short_of_memory = False
         self.unrecovered: tuple[int, dict[str, Any]] | None = None  # the id of the error, and what is known of it
-        self.before_rebuilding: Callable[[], None] = self.trained.held.clear
+        self.before_rebuilding: Callable[[], None] = self.trained.let_go
         self.batch: int | None = None
         self.replicas = 1
         self.lost_batches = 0  # failures of a graph that had drawn its batch itself
         self.thread = threading.get_ident()
-        self._attempt: Attempt | None = None
+        self.attempt: Attempt | None = None
+        # The same, while it has no snapshot and no plan, as nearly always. The hooks then take their shortcuts.
+        self.plain: Attempt | None = None
+        self.era = object()  # a step that settled in another is no longer routine
         self._adapted: set[str] = set()
         self._network_steps: weakref.WeakKeyDictionary[Any, Step] = weakref.WeakKeyDictionary()
         self._training = False
@@ -73,13 +76,26 @@ class Session:
                 importlib.import_module(f"tfcheck.agent.adapters.{adapter}").install(self, sys.modules[package])
 
     def current_attempt(self) -> Attempt | None:
-        attempt = self._attempt
+        attempt = self.attempt
         return attempt if attempt is not None and attempt.is_ours() else None
 
     def can_begin(self) -> bool:
         """Only an outermost, eager call of the training thread can be run again."""
-        free = self._attempt is None and threading.get_ident() == self.thread and "recovery" not in self.guard.retired
-        return free and bool(self.guard("recovery", is_outermost))
+        free = self.attempt is None and threading.get_ident() == self.thread and "recovery" not in self.guard.retired
+        return free and bool(self.guard("recovery", lambda: not tracing() and not taping()))
+
+    def is_routine(self, step: Step) -> bool:
+        """Whether `step` may go the short way. A trace ends the era, and a tape is looked for only on a failure."""
+        if step.era is not self.era or step.runs >= step.routine_until or self.attempt is not None:
+            return False
+        return threading.get_ident() == self.thread and not self.steps.at_first_turn()
+
+    def leave_short_ways(self) -> None:
+        self.era, self.plain = object(), None
+
+    def short_way_broke(self, error: Exception) -> None:
+        self.guard.retire(SHORT_WAYS, error)
+        self.leave_short_ways()
 
     def replayable(self, step: Step, run: Callable[[Attempt], Any], roots: Roots) -> Any:
         attempt, succeeded = self.guard("recovery", Attempt, self, step, roots), False
@@ -117,14 +133,14 @@ class Session:
         self.guard("counters", self.steps.work_begins, measurable)
 
     def start(self, attempt: Attempt) -> None:
-        self._attempt = attempt
+        self.attempt = attempt
         self.guard("recovery", attempt.start)
 
     def should_retry(self, attempt: Attempt, error: BaseException) -> bool:
         return bool(self.guard("recovery", attempt.failed, error))
 
     def finish(self, attempt: Attempt, succeeded: bool) -> None:
-        self._attempt = None
+        self.attempt = None
         attempt.stop()
         if self.placement.watching:
             self.placement.end(trained=attempt.trains)
@@ -152,22 +168,24 @@ class Session:
         step = self._network_steps.get(network) or self._network_steps.setdefault(network, Step())
         return self.replayable(step, run, lambda: ([network], ()))
 
-    def takes_gradient(self, target: Any) -> None:
+    def takes_gradient(self, target: Any, weight: Any) -> None:
         attempt = self.current_attempt()
         if tracing():
             for traits in being_traced():
-                traits.takes_gradients = True
+                traits.trains = True
+                traits.targets.append((target, id(weight)))
             return
-        self.health.saw_loss(target)
+        self.health.saw_loss(target, weight)
         if attempt is not None:
             attempt.updated = True
-        elif self._attempt is None:
+        elif self.attempt is None:
             self.thread = threading.get_ident()
 
     def updates_weights(self, optimizer: Any, gradients: Sequence[Any], variables: Sequence[Any]) -> None:
         groups, attempt = self.trained.groups(optimizer, gradients, variables), self.current_attempt()
         if tracing():
             for traits in being_traced():
+                traits.trains = True
                 traits.updates.update(dict.fromkeys(groups))
             return
         for group in groups:
@@ -235,7 +253,7 @@ class Session:
     def _stepped(self) -> None:
         if self.placement.ops:
             self.guard("placement", self._judge_placement)
-        if self.steps.total >= self.health.due and self._attempt is None:
+        if self.steps.total >= self.health.due and self.attempt is None:
             self.guard("health", self.health.sample)
 
     def _judge_placement(self) -> None:
@@ -255,7 +273,7 @@ class Session:
         printed = self.printed.take()
         if progress != self._sent:
             self._sent = progress
-            self.emit("progress", **progress, phase=self.steps.position()[0])
+            self.emit("progress", **progress, phase=self.steps.phase and self.steps.phase.number)
         if printed["lines"]:
             self.emit("printed", **printed)
 

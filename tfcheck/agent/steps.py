@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import collections
 import sys
-import threading
+from threading import get_ident
 from time import perf_counter
 from types import FrameType
 from typing import Any, Callable, Iterator
@@ -16,7 +16,7 @@ from tfcheck.agent.frames import OURS
 from tfcheck.agent.hooks import Guard
 
 WARM_UP_STEPS = 3  # they trace and tune
-MOST_PHASES = 50
+MOST_PHASES, MOST_TIMES = 50, 10_000
 # A loop that has been entered this often without training is left alone from then on.
 IDLE_ENTRIES = 1000
 
@@ -24,27 +24,50 @@ IDLE_ENTRIES = 1000
 class Phase:
     def __init__(self, number: int, where: str | None, first_step: int) -> None:
         self.number, self.where, self.first_step = number, where, first_step
-        self.steps = 0
         self.epoch: int | None = None  # from 1
-        self.step = 0  # within the epoch
         self.epochs: int | None = None  # the last epoch's number, where the loop tells it
         self.epochs_left: int | None = None
         self.steps_per_epoch: int | None = None  # counted
         self.expected_steps: int | None = None  # by the length of the data, before an epoch has been counted
-        self.recent_seconds: collections.deque[float] = collections.deque(maxlen=9)
         self.wait_seconds = self.longest_wait_seconds = self.compute_seconds = 0.0
         self.timed_steps = 0
         self.pipeline: dict[str, Any] = {}
+        # When a turn began, its batch arrived and its step ended. The thread that sends the facts adds them up.
+        self.times: collections.deque[tuple[float, float | None, float]] = collections.deque(maxlen=MOST_TIMES)
+        self._recent_seconds: collections.deque[float] = collections.deque(maxlen=9)
+        self._times_read = 0
+        self._latest = (0, Loop(None))  # the steps of earlier epochs, and the batch loop of this one
+
+    @property
+    def steps(self) -> int:
+        earlier, loop = self._latest
+        return earlier + loop.steps
+
+    def begin_epoch(self, loop: Loop) -> None:
+        self._latest = (self.steps, loop)
 
     def facts(self) -> dict[str, Any]:
-        facts = dict(vars(self))
-        recent = sorted(facts.pop("recent_seconds"))
-        return {**facts, "step_seconds": recent[len(recent) // 2] if recent else None}
+        for _ in range(len(self.times)):
+            self._add(*self.times.popleft())
+        facts = {name: value for name, value in vars(self).items() if name != "times" and name[0] != "_"}
+        recent = sorted(self._recent_seconds)
+        step_seconds = recent[len(recent) // 2] if recent else None
+        return {**facts, "steps": self.steps, "step": self._latest[1].steps, "step_seconds": step_seconds}
+
+    def _add(self, began: float, arrived: float | None, ended: float) -> None:
+        self._recent_seconds.append(ended - began)
+        self._times_read += 1
+        if arrived and self._times_read >= WARM_UP_STEPS:
+            self.wait_seconds += arrived - began
+            self.longest_wait_seconds = max(self.longest_wait_seconds, arrived - began)
+            self.compute_seconds += ended - arrived
+            self.timed_steps += 1
 
 
 class Loop:
     # Keras's `steps_per_execution`, and the end of the epoch, which can cut its last turn short.
     steps_per_turn, most_steps = 1, sys.maxsize
+    phase: Phase  # once it has been updated
 
     def __init__(self, where: str | None, source: Any = None, repeats: bool = False) -> None:
         self.where, self.source = where, source
@@ -54,15 +77,11 @@ class Loop:
         self.turn = 0
         self.updated = False  # a step of its own has run: it is a batch loop
         self.trains = False
+        self.hidden_updates = 0  # in each step of a loop within this one that we cannot see
         self.steps = 0
         self.updates = 0  # in this turn
-        self.lone_phase: Phase | None = None  # set after a turn that was one step of one update
+        self.usual_updates = 0  # the most that a turn has had that was one step
         self.phases: dict[str | None, tuple[Phase, Loop]] = {}  # each with the latest run of its batch loop
-
-
-class _Running(threading.local):
-    def __init__(self) -> None:
-        self.loops: list[Loop] = []
 
 
 class Steps:
@@ -72,14 +91,13 @@ class Steps:
         self.phases: list[Phase] = []
         self.phase: Phase | None = None
         self._guard, self._stepped, self._describe = guard, stepped, describe
-        self._running = _Running()
+        self._running: dict[int, list[Loop]] = collections.defaultdict(list)  # by thread
         self._outside = Loop(None)  # stands in where updates come from code that we could not rewrite
         self._idle: dict[str | None, int] = {}
         self._batch_loop: Loop | None = None  # set while a step is in hand
-        self._sites: set[Any] = set()
+        self._sites: tuple[int, set[Any]] = (0, set())  # a step, and from where it has made updates
         self._turn_began = perf_counter()
-        self._work_began: float | None = None
-        self._measurable = True
+        self._work_began: float | None = None  # 0 where the wait before it cannot be seen
 
     @property
     def in_step(self) -> bool:
@@ -88,10 +106,8 @@ class Steps:
     @property
     def number(self) -> int:
         """Of the step in hand, or of the one about to be counted."""
-        return self.total + (self._batch_loop is None)
-
-    def position(self) -> tuple[int | None, int]:
-        return self.phase.number if self.phase else None, self.total
+        loop = self._batch_loop
+        return self.total + (loop is None or 0 < loop.hidden_updates <= len(self._sites[1]))
 
     def each(self, where: str, uses_item: bool, source: Any, iterable: Any) -> Any:
         """Stands in for the iterable of a `for` loop."""
@@ -104,14 +120,14 @@ class Steps:
         return self._turns(Loop(where, source, repeats=not uses_item), iterable)
 
     def _turns(self, loop: Loop, iterable: Any) -> Iterator[Any]:
-        guard, iterator = self._guard, iter(iterable)
+        guard, turn, iterator = self._guard, self.turn, iter(iterable)
         del iterable
         guard("counters", self.enter, loop)
         try:
             # The box leaves the script with the only reference to its batch.
             box = []
             while True:
-                guard("counters", self.turn, loop)
+                guard("counters", turn, loop)
                 try:
                     box.append(next(iterator))
                 except StopIteration:
@@ -124,35 +140,37 @@ class Steps:
 
     def test(self, where: str) -> None:
         """A `while` loop has come to its condition."""
-        loops = self._running.loops
+        loops = self._running[get_ident()]
         if not loops or loops[-1].where != where:
             self.enter(Loop(where))
         self.turn(loops[-1])
 
     def leave_while(self, where: str) -> None:
-        loops = self._running.loops
+        loops = self._running[get_ident()]
         if loops and loops[-1].where == where:
             self.leave(loops[-1])
 
     def at_first_turn(self) -> bool:
-        loops = self._running.loops
-        return bool(loops) and loops[-1].turn == 1
+        loops = self._running[get_ident()]
+        return loops[-1].turn == 1 if loops else False
 
     def within_loop(self) -> bool:
-        return bool(self._running.loops)
+        return bool(self._running[get_ident()])
 
     def enter(self, loop: Loop) -> None:
-        self._running.loops.append(loop)
+        self._running[get_ident()].append(loop)
 
     def turn(self, loop: Loop) -> None:
         if loop is self._batch_loop:
-            loop.lone_phase, loop.updates = self.phase if loop.updates == 1 else None, 0
+            if loop.updates > loop.usual_updates and not loop.hidden_updates:
+                loop.usual_updates = loop.updates
             self.end_step()
         elif loop.phases:
             self._count_epochs(loop)
         if loop.updated:
-            self._turn_began, self._work_began, self._measurable = perf_counter(), None, True
+            self._turn_began, self._work_began = perf_counter(), None
         loop.turn += 1
+        loop.updates = 0
 
     def exhausted(self, loop: Loop) -> None:
         self._count_epochs(loop)
@@ -160,7 +178,7 @@ class Steps:
     def leave(self, loop: Loop) -> None:
         if loop is self._batch_loop:
             self.end_step()
-        loops = self._running.loops
+        loops = self._running[get_ident()]
         if loop in loops:
             del loops[loops.index(loop) :]
         loop.source = None
@@ -169,54 +187,50 @@ class Steps:
     def work_begins(self, measurable: bool = True) -> None:
         """The batch has arrived. The wait is not `measurable` where a graph draws its own."""
         if self._work_began is None:
-            self._work_began, self._measurable = perf_counter(), measurable
+            self._work_began = perf_counter() if measurable else 0
 
     def update(self) -> None:
         """A piece of a step has finished: a gradient was taken, or weights were updated."""
-        loops = self._running.loops
-        # Where each turn has one update, there is no need to walk the stack to tell them apart.
-        if loops and loops[-1].lone_phase and self._batch_loop is None:
-            loops[-1].updates += 1
-            self._count_step(loops[-1], loops[-1].lone_phase, set())
+        loops = self._running[get_ident()]
+        loop = loops[-1] if loops else self._outside
+        # As many updates as have made one step before need no walk of the stack to tell them apart.
+        if loop.updates < loop.usual_updates and self._batch_loop is (loop if loop.updates else None):
+            loop.updates += 1
+            if loop.updates == 1:
+                self._count_step(loop)
             return
         depth = self._batch_depth(loops)
         loop = loops[depth] if loops else self._outside
         loop.updates += 1
         site = (_call_site(), *(inner.turn for inner in loops[depth + 1 :]))
-        if loop is self._batch_loop and site not in self._sites:
-            self._sites.add(site)
+        if self._sites[0] != self.total:
+            self._sites = (self.total, set())
+        if loop is self._batch_loop and site not in self._sites[1]:
+            self._sites[1].add(site)
             return
-        # The same call again in one turn comes from a loop that we cannot see.
+        if loop is self._batch_loop:  # the same call again in one turn
+            loop.hidden_updates, loop.usual_updates = len(self._sites[1]), 0
         self.end_step()
         parent = loops[depth - 1] if depth > 0 else None
         if not loop.updated:
             self._begin_epoch(loop, parent, loops)
-        self._count_step(loop, (parent or loop).phases[loop.where][0], {site})
+        self._count_step(loop)
+        self._sites = (self.total, {site})
 
-    def _count_step(self, loop: Loop, phase: Phase, sites: set[Any]) -> None:
-        self.phase, self._batch_loop, self._sites = phase, loop, sites
+    def _count_step(self, loop: Loop) -> None:
         count = 1 if loop.steps_per_turn == 1 else max(min(loop.steps_per_turn, loop.most_steps - loop.steps), 1)
+        self.phase, self._batch_loop = loop.phase, loop
         loop.steps += count
-        phase.steps += count
-        phase.step = loop.steps
         self.total += count
 
     def end_step(self) -> None:
-        phase, loop, self._batch_loop = self.phase, self._batch_loop, None
-        if phase is None or loop is None:
+        loop, self._batch_loop = self._batch_loop, None
+        if loop is None:
             return
         now = perf_counter()
         # An epoch's first step also fills buffers, and no turn was timed before it.
         if loop.steps > 1 and not self.replayed:
-            phase.recent_seconds.append(now - self._turn_began)
-            seen = self._measurable and loop is not self._outside
-            if phase.steps > WARM_UP_STEPS and self._work_began is not None and seen:
-                waited = self._work_began - self._turn_began
-                phase.wait_seconds += waited
-                if waited > phase.longest_wait_seconds:
-                    phase.longest_wait_seconds = waited
-                phase.compute_seconds += now - self._work_began
-                phase.timed_steps += 1
+            loop.phase.times.append((self._turn_began, None if loop is self._outside else self._work_began, now))
         self._turn_began, self._work_began, self.replayed = now, None, False
         self._stepped()
 
@@ -248,7 +262,8 @@ class Steps:
             length = described.pop("length", None)
             phase.expected_steps = loop.most_steps if loop.most_steps < sys.maxsize else length
             phase.pipeline = described
-        owner.phases[loop.where] = (phase, loop)
+        owner.phases[loop.where], loop.phase = (phase, loop), phase
+        phase.begin_epoch(loop)
         if parent is not None:
             epochs = parent.counter if parent.counter and parent.counter.step == 1 else None
             # A loop that resumes part of the way through does not tell whether it counts from 0 or from 1.
@@ -264,11 +279,12 @@ class Steps:
 
 
 def _call_site() -> tuple[int, ...]:
-    """Without our own frames, which differ from one run of a step to the next."""
+    """Up to the module or cell that is running. Our own frames differ from one run of a step to the next."""
     site = []
     frame: FrameType | None = sys._getframe(2)
     while frame is not None:
-        if not frame.f_code.co_filename.startswith(OURS):
+        code = frame.f_code
+        if not code.co_filename.startswith(OURS):
             site.append(frame.f_lasti)
-        frame = frame.f_back
+        frame = None if code.co_name == "<module>" else frame.f_back
     return tuple(site)

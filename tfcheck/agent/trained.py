@@ -24,8 +24,10 @@ class Group:
         self.ids = {id(variable) for variable in variables}
         self.optimizer_name = name_in_script(optimizer)
         self.network_name = name_in_script(network) if network is not None else None
-        fallback = f"the weights of {self.optimizer_name or type(optimizer).__name__}"
-        self.name: str = self.network_name or getattr(network, "name", None) or fallback
+        own_name = self.network_name or getattr(network, "name", None)
+        self.name: str = own_name or f"the weights of {self.optimizer_name or type(optimizer).__name__}"
+        self.short_name: str | None = own_name or self.optimizer_name
+        self.scales_loss = "LossScale" in type(optimizer).__name__
         self.has_gradients = True
         self.applied = 0
 
@@ -40,6 +42,8 @@ class Trained:
         self.networks: dict[int, tuple[weakref.ref[Any], Framework]] = {}
         # Held for the rescue checkpoint, since a script's `train()` has often returned by the time that it ends.
         self.held: dict[Group, tuple[Any, ...]] = {}
+        # Updates that may go the short way, by the id of their first weight: the optimizer, and how many it is given.
+        self.usual: dict[int, tuple[Any, int, list[Group]]] = {}
         self._groups: dict[tuple[int, int, int], list[Group]] = {}
 
     def called(self, network: Any, framework: Framework) -> None:
@@ -57,12 +61,17 @@ class Trained:
         given = {id(each) for each, gradient in zip(variables, gradients) if gradient is not None} if missing else None
         for group in groups:
             group.has_gradients = given is None or bool(given & group.ids)
-            self.hold(group)
+            if group not in self.held:
+                self.hold(group)
+        self.usual[id(variables[0])] = (optimizer, len(variables), groups)
         return groups
 
+    def let_go(self) -> None:
+        self.held.clear()
+        self.usual.clear()
+
     def hold(self, group: Group) -> None:
-        if group not in self.held:
-            self.held[group] = (group.optimizer(), group.network(), group.variables)
+        self.held[group] = (group.optimizer(), group.network(), group.variables)
 
     def sizes(self) -> dict[str, int | None]:
         """The bytes of all known weights, and of the optimizers' slots, made or still to be made."""

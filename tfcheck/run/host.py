@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import re
+import time
 from pathlib import Path
 
 import psutil
@@ -15,6 +17,7 @@ from tfcheck.wording import size
 
 # Samples come four times a second, and memory can grow by some percent between two.
 NEARLY_ALL = 0.9
+MACHINE_SECONDS = 1  # between looks at the whole machine, which cost more
 CGROUPS = Path("/sys/fs/cgroup")
 
 
@@ -28,17 +31,24 @@ class Host:
         self._pid = pid
         self._cgroup_limit = _cgroup_limit()
         # A large process takes seconds to die, and can be sampled after its kill was counted.
-        self._kills = collections.deque([_kernel_kills()], maxlen=12)
+        self._kills = collections.deque([_kernel_kills()], maxlen=4)
+        self._machine_due = 0.0
         self._descendants: list[psutil.Process] = []
+
+    @functools.cached_property
+    def _process(self) -> psutil.Process:
+        return psutil.Process(self._pid)
 
     def sample(self, step: int, training: bool) -> None:
         with contextlib.suppress(psutil.Error):
-            resident = psutil.Process(self._pid).memory_info().rss
+            resident = self._process.memory_info().rss
             if not resident:
                 return  # it has ended
             self.now, self.peak = resident, max(self.peak, resident)
-            self._kills.append(_kernel_kills())
-            self.limit = min(psutil.virtual_memory().available + resident, self._cgroup_limit or 1 << 62)
+            if time.monotonic() >= self._machine_due:
+                self._machine_due = time.monotonic() + MACHINE_SECONDS
+                self._kills.append(_kernel_kills())
+                self.limit = min(psutil.virtual_memory().available + resident, self._cgroup_limit or 1 << 62)
             if training and self.at_first_step is None:
                 self.at_first_step = resident
             if step and (not self.resident.count or step > self.resident.recent[-1].step):
@@ -48,7 +58,7 @@ class Host:
         """What costs too much for every sample."""
         self._swapped = _number(Path(f"/proc/{self._pid}/status"), r"VmSwap:\s*(\d+) kB", 1024)
         with contextlib.suppress(psutil.Error):
-            self._descendants = psutil.Process(self._pid).children(recursive=True)
+            self._descendants = self._process.children(recursive=True)
 
     def end_descendants(self) -> None:
         """A process that was killed or stopped could not end its own workers."""

@@ -54,7 +54,7 @@ class Judge:
 
     def report(self) -> Report:
         facts = self.facts()
-        series = {name: each.points for name, each in self.run.training.series.items()}
+        series = {name: each.points for name, each in self.run.step_losses.beside(self.run.training.series).items()}
         readings = {**self.run.timing, **self.run.device_memory, "resident_bytes": self.resident}
         measured = {name: each.points for name, each in readings.items()}
         facts.update(finite({"series": series, "measured": measured}))
@@ -169,6 +169,8 @@ class Judge:
         run = self.run
         yield from self.not_checked
         yield from (NotChecked(probe, f"tfcheck's own probe failed: {error}") for probe, error in run.faults.items())
+        if self.status != "running":
+            yield from run.step_losses.not_checked(run.training.series)
         if self.status != "running" and not run.steps and not run.training_began:
             reason = "no training step was seen" if run.tensorflow_version else "the script did not import TensorFlow"
             yield NotChecked("training", reason)

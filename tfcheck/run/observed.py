@@ -7,6 +7,7 @@ from typing import Any
 
 from tfcheck.counters.printed import Measured, PrintedCounters
 from tfcheck.logs.progress import read_progress
+from tfcheck.run.step_losses import StepLosses
 from tfcheck.training.facts import FrozenWeights, InputWait, NonFinite, PsnrCall, Retracing, TrainingFacts
 from tfcheck.training.series import Series
 
@@ -22,6 +23,7 @@ class Observed:
     def __init__(self) -> None:
         self.training = TrainingFacts()
         self.printed = PrintedCounters(self.training)
+        self.step_losses = StepLosses()
         self.tensorflow_version: str | None = None
         self.modules: list[str] = []
         self.training_began = False
@@ -60,7 +62,8 @@ class Observed:
             length = self.phases.get(printed.measured.phase or 0, {}).get("expected_steps")
             if length and printed.epoch_total in (length - 1, length) and not printed.counters:
                 printed.measured = printed.measured._replace(epochs=None)
-        facts.ended = self.ended is not None
+        facts.ended, facts.adversarial = self.ended is not None, self.step_losses.adversarial
+        facts.step_losses = self.step_losses.to_judge()
         waits = filter(None, map(self._input_wait, self.phases.values()))
         facts.input_wait = max(waits, key=lambda wait: wait.wait_seconds / wait.compute_seconds, default=None)
         return facts
@@ -110,6 +113,12 @@ class Observed:
         if event["source"] == "tf.image.psnr":
             values = {"val_psnr_computed": values["psnr"]}
         self.training.record(event["step"], values)
+
+    def _on_trains(self, event: Event) -> None:
+        self.step_losses.trains(event["network"])
+
+    def _on_losses(self, event: Event) -> None:
+        self.step_losses.add(event["readings"])
 
     def _on_device_memory(self, event: Event) -> None:
         self.device_memory["device_bytes"].add(event["step"], event["in_use_bytes"] or 0)

@@ -18,8 +18,19 @@ RUNS = Path(".tfcheck", "runs")
 SUMMARY, EVENTS = "summary.json", "events.jsonl"
 # Of each kind of event, this many are kept, and then ever fewer, so that a record of any run stays small.
 ALL_KEPT = 500
-ROUTINE = ("progress", "printed", "values", "device-memory", "saved", "module", "thawed", "retracing")
-SUMMARY_SHARE = 0.003  # of one core, for judging and writing
+ROUTINE = (
+    "progress",
+    "printed",
+    "values",
+    "losses",
+    "trains",
+    "device-memory",
+    "saved",
+    "module",
+    "thawed",
+    "retracing",
+)
+SUMMARY_SHARE = 0.001  # of one core, for judging and writing
 SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 30
 
 
@@ -70,7 +81,7 @@ class Record:
 
     def _keeps(self, kind: str) -> bool:
         count = self._counts[kind] = self._counts.get(kind, 0) + 1
-        return kind != "printed" and count % (1 << (count // ALL_KEPT).bit_length()) == 0
+        return kind not in ("printed", "losses") and count % (1 << (count // ALL_KEPT).bit_length()) == 0
 
 
 def finite(value: Any) -> Any:

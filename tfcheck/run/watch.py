@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import os
 import sys
 from pathlib import Path
@@ -57,7 +58,7 @@ class Watch:
         self._finder = Finder(ADAPTERS, lambda: session.guard("frameworks", session.adapt), None)
         Watch.active = True
         # Under `tfcheck run`, its agent is watching already.
-        if "__tfcheck__" not in vars(sys):
+        if "__tfcheck__" not in vars(builtins):
             sys.meta_path.insert(0, self._finder)
             session.guard("frameworks", session.adapt)
             session.guard("printed lines", session.printed.follow, session.hooks, "stdout", sys.stdout)
@@ -71,7 +72,7 @@ class Watch:
         finally:
             self._outbox.close()
             self._session.hooks.remove()
-            self._session.trained.held.clear()
+            self._session.trained.let_go()
             sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not self._finder]
             Watch.active = False
         endings: dict[Any, str] = {Stopped: "stopped", KeyboardInterrupt: "interrupted", None: "finished"}

@@ -117,6 +117,7 @@ class Placement:
 @dataclass
 class TrainingFacts:
     series: dict[str, Series] = field(default_factory=dict)
+    step_losses: dict[str, Series] = field(default_factory=dict)  # read from the steps, and not printed
     # For each loss that is not finite now: the step at which that began, and that step in the script's own terms.
     bad_since: dict[str, tuple[int, str | None]] = field(default_factory=dict)
     counts_epochs: bool = False  # the script prints no steps, so positions are epochs

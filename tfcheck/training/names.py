@@ -25,7 +25,7 @@ def _words(alternatives: str) -> str:
     return rf"(?:^|_)(?:{alternatives})\d?(?:_|$)"
 
 
-_DISCRIMINATOR = "d|dis|disc|discr|discrim|discriminator|critic"
+_DISCRIMINATOR = "d|netd|dis|disc|discr|discrim|discriminator|critic"
 # The first that matches decides.
 _KINDS = (
     # Records, settings and weights: "best_loss: inf" is how a search for the best begins.

@@ -13,6 +13,7 @@ from tfcheck.agent.hooks import Args, Hooks, Kwargs
 from tfcheck.agent.internals import release, tf
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.session import Session
+from tfcheck.agent.shortcuts import to_network
 
 
 class Keras2(Framework):
@@ -110,7 +111,12 @@ def _install(session: Session, package: Any) -> None:
     framework = (Keras3 if is_keras3 else Keras2)(package)
     session.frameworks.append(framework)
     hooks, optimizers = session.hooks, package.optimizers
-    hooks.wrap(package.Model, "__call__", functools.partial(session.network_call, framework))
+    hooks.wrap(
+        package.Model,
+        "__call__",
+        functools.partial(session.network_call, framework),
+        functools.partial(to_network, session),
+    )
     if is_keras3:
         base = next(kind for kind in optimizers.Optimizer.__mro__ if kind.__name__ == "BaseOptimizer")
         watch_updates(session, base, "apply")

@@ -48,11 +48,16 @@ class Fits:
             hooks.wrap(package.Model, "train_step", self._train_step)
 
     def _before(self, owner: Any, name: str, observe: Callable[..., None]) -> None:
-        def around(original: Any, args: Args, kwargs: Kwargs) -> Any:
-            self._session.guard("fit", observe, *args, *kwargs.values())
-            return original(*args, **kwargs)
+        guard = self._session.guard
 
-        self._session.hooks.wrap(owner, name, around)
+        def make_hook(original: Any) -> Any:
+            def hook(*args: Any, **kwargs: Any) -> Any:
+                guard("fit", observe, *args, *kwargs.values())
+                return original(*args, **kwargs)
+
+            return hook
+
+        self._session.hooks.put(owner, name, make_hook)
 
     def _fit(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
         fit = _Fit(args[0], args[1] if len(args) > 1 else kwargs.get("x"))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import threading
+import functools
 import traceback
 import types
+from threading import get_ident
 from typing import Any
 
 from tfcheck.agent.frames import caller
@@ -13,15 +14,15 @@ from tfcheck.agent.internals import tracing
 from tfcheck.agent.recovery.journal import Journal
 from tfcheck.agent.recovery.step import Step
 from tfcheck.agent.session import Session
-
-_updating = threading.local()
+from tfcheck.agent.shortcuts import to_update, updating
 
 
 def watch_updates(session: Session, base: type, name: str) -> None:
     """Hook `name` wherever it is defined: loss scaling overrides it, and calls its inner optimizer's."""
 
     def around(original: Any, args: Args, kwargs: Kwargs) -> Any:
-        if getattr(_updating, "now", False):
+        thread = get_ident()
+        if thread in updating:
             return original(*args, **kwargs)
         if name == "apply_gradients":
             # The pairs may be a one-shot zip.
@@ -33,9 +34,9 @@ def watch_updates(session: Session, base: type, name: str) -> None:
             return None
         unbuilt = None
         if attempt is not None:
-            attempt.optimizer_depth = 1
+            attempt.in_update = True
             unbuilt = session.guard("undo", _keep_unbuilt, session, args[0]) if attempt.journal else None
-        _updating.now = True
+        updating.add(thread)
         try:
             result = original(*args, **kwargs)
         except Exception as error:
@@ -43,14 +44,14 @@ def watch_updates(session: Session, base: type, name: str) -> None:
                 unbuilt.restore_attributes()
             raise
         finally:
-            _updating.now = False
+            updating.discard(thread)
         if attempt is not None:
-            attempt.optimizer_depth = 0
+            attempt.in_update = False
         return result
 
     for kind in _with_subclasses(base):
         if name in vars(kind):
-            session.hooks.wrap(kind, name, around)
+            session.hooks.wrap(kind, name, around, functools.partial(to_update, session, name == "apply_gradients"))
 
 
 def watch_minimize(session: Session, base: type) -> None:

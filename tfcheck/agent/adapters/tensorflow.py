@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 import weakref
 from typing import Any
@@ -11,11 +12,12 @@ from tfcheck.agent.adapters.optimizers import watch_minimize, watch_updates
 from tfcheck.agent.frames import caller
 from tfcheck.agent.hooks import Args, Kwargs
 from tfcheck.agent.internals import is_variable, np, private, release, tf, tracing
-from tfcheck.agent.recovery.backward import tidy_gradient, tidy_sum
+from tfcheck.agent.recovery.backward import tidy_gradient
 from tfcheck.agent.recovery.failures import describe_failure, is_device_oom
 from tfcheck.agent.recovery.functions import Functions
 from tfcheck.agent.recovery.step import Step
 from tfcheck.agent.session import Session
+from tfcheck.agent.shortcuts import to_gradient
 
 
 def install(session: Session, package: Any) -> None:
@@ -42,10 +44,9 @@ def _watch_tapes(session: Session) -> None:
         may_fail = attempt is not None and (attempt.journal or attempt.lean) and not tracing()
         return tidy_gradient(original, args, kwargs) if may_fail else original(*args, **kwargs)
 
-    session.hooks.wrap(tf.GradientTape, "gradient", around)
+    session.hooks.wrap(tf.GradientTape, "gradient", around, functools.partial(to_gradient, session))
     watch_updates(session, tf.compat.v1.train.Optimizer, "apply_gradients")
     watch_minimize(session, tf.compat.v1.train.Optimizer)
-    session.hooks.wrap(private.backprop.gen_math_ops, "add_n", tidy_sum)
 
 
 def _report_gradient(session: Session, args: Args, kwargs: Kwargs) -> None:
@@ -55,7 +56,7 @@ def _report_gradient(session: Session, args: Args, kwargs: Kwargs) -> None:
     while isinstance(first, (list, tuple, dict)) and first:
         first = next(iter(first.values())) if isinstance(first, dict) else first[0]
     if is_variable(first):
-        session.takes_gradient(target)
+        session.takes_gradient(target, first)
 
 
 def _watch_saves(session: Session) -> None:

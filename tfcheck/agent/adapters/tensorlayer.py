@@ -12,6 +12,7 @@ from tfcheck.agent.hooks import Args, Hooks, Kwargs
 from tfcheck.agent.internals import private, tracing
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.session import Session
+from tfcheck.agent.shortcuts import to_network
 
 AVERAGES = ("moving_mean", "moving_var")
 
@@ -90,7 +91,12 @@ def _install(session: Session, package: Any) -> None:
         return
     framework, model = TensorLayer(package), package.models.Model
     session.frameworks.append(framework)
-    session.hooks.wrap(model, "__call__", functools.partial(converting_call, session, framework))
+    session.hooks.wrap(
+        model,
+        "__call__",
+        functools.partial(converting_call, session, framework),
+        functools.partial(to_network, session),
+    )
     for name in ("save", "save_weights"):
         session.saves.watch(session.hooks, model, name, framework)
     for name in ("save_npz", "save_npz_dict", "save_weights_to_hdf5"):

@@ -34,9 +34,9 @@ class Attempt:
     journal: Journal | None = None
     lean: LeanTapes | None = None
     python: PythonState | None = None
-    trains = updated = recomputable = destroyed = lost_batch = in_piece = False
+    trains = updated = recomputable = destroyed = lost_batch = in_piece = in_update = is_routine = False
     batch: int | None = None
-    updates = landed = failures = draws = optimizer_depth = network_depth = 0
+    updates = landed = failures = draws = network_depth = 0
     running: Any = None  # the concrete function that has not returned
     _hooks: Hooks | None = None
     _size = 0
@@ -67,11 +67,18 @@ class Attempt:
         """Take a snapshot if inputs of this size call for one, and nothing has changed yet."""
         shapes = shapes_of(arrays)
         self._shapes += shapes
-        size = self.step.size_of(shapes)
+        size = sum(map(value_count, shapes))
         self._size = max(self._size, size)
         untouched = self.journal is None and not self.failures and not self.updates and not already_ran
         if untouched and self.step.deserves_snapshot(size, self.session.steps.at_first_turn()):
             self.session.guard("undo", self._snapshot)
+        self.session.plain = self if self.journal is None and self.step.plan is None and self.step.runs else None
+
+    def start_routine(self, shapes: list[tuple[int, ...]]) -> None:
+        """In place of `notice_inputs` and `start`, for an eager step that is just like its last run."""
+        self._shapes = shapes
+        self.is_routine = self.trains = self.recomputable = self._started = True
+        self.session.attempt = self.session.plain = self
 
     def start(self) -> None:
         """Begin a try: the script's own at first, and after a failure the next rung."""
@@ -98,7 +105,7 @@ class Attempt:
             framework.drop_dead_activations(hooks)
 
     def stop(self) -> None:
-        self._started = False
+        self._started, self.session.plain = False, None
         if self._hooks is not None:
             self._hooks.remove()
             self.lean = None
@@ -177,6 +184,7 @@ class Attempt:
             self._give_up(error, refusal)
             return False
         self.step.plan, self._replay_due, self.session.short_of_memory = follower, True, True
+        self.step.routine_until = 0
         self.session.emit("out-of-memory", **self._failure)
         self.session.flush()
         return True
@@ -237,7 +245,7 @@ class Attempt:
         self.session.lost_batches += self.lost_batch
         if self.journal is not None and "undo" not in self.session.guard.retired:
             return
-        self.landed = max(self.landed, self.updates - bool(self.optimizer_depth))
+        self.landed = max(self.landed, self.updates - self.in_update)
         if self.landed:
             self.doubts["an update had landed before the failure: it stands, and was not made again"] = None
         elif self.updates or self.step.changes_before_update:
@@ -257,7 +265,8 @@ class Attempt:
         memory = usage(self._failure["device"])
         plan.free_bytes, plan.crowded = memory.free, memory.crowded
         plan.hints = self._batch_shapes()
-        self.updates = self.draws = self.optimizer_depth = self.network_depth = 0
+        self.updates = self.draws = self.network_depth = 0
+        self.in_update = False
         if self.journal is None:
             self._snapshot()
 

@@ -7,6 +7,7 @@ held back while the rest of the pass does nothing, and is raised once the tape h
 
 from __future__ import annotations
 
+import functools
 import threading
 from typing import Any, Callable
 
@@ -34,17 +35,20 @@ def tidy_gradient(original: Any, args: Args, kwargs: Kwargs) -> Any:
     # Asked for zeros in place of missing gradients, TensorFlow crashes on Keras 3's variables.
     passes.append(_Pass(may_skip=len(args) <= 4 and "unconnected_gradients" not in kwargs))
     register(lambda *given: holding_back(plain, given[2], *given))
+    math_ops, add_n = private.backprop.gen_math_ops, _plain_sum()
+    math_ops.add_n = functools.partial(_tidy_sum, add_n)
     try:
         return original(*args, **kwargs)
     finally:
         held = passes.pop().error
         if not passes:
             register(plain)
+            math_ops.add_n = add_n
         if held is not None:
             raise held from None  # in place of whatever the tape made of the missing gradients
 
 
-def holding_back(backward: Callable[..., Any], input_count: int, *given: Any) -> Any:
+def holding_back(backward: Callable[..., Any], input_count: int, *given: Any, must_skip: bool = False) -> Any:
     if not _under_way.passes:
         return backward(*given)
     current = _under_way.passes[-1]
@@ -53,18 +57,16 @@ def holding_back(backward: Callable[..., Any], input_count: int, *given: Any) ->
             return backward(*given)
         except tf.errors.ResourceExhaustedError as error:
             current.error = error
-    if not current.may_skip:
+    if not current.may_skip and not must_skip:
         raise current.error
     return [None] * input_count
 
 
-def tidy_sum(original: Any, args: Args, kwargs: Kwargs) -> Any:
-    if not _under_way.passes or not args:
-        return original(*args, **kwargs)
-    current = _under_way.passes[-1]
-    if current.error is None:
-        try:
-            return original(*args, **kwargs)
-        except tf.errors.ResourceExhaustedError as error:
-            current.error = error
-    return args[0][0]  # any gradient of the right shape, as the result is thrown away
+@functools.lru_cache(maxsize=None)
+def _plain_sum() -> Any:
+    return private.backprop.gen_math_ops.add_n
+
+
+def _tidy_sum(add_n: Any, inputs: Any, name: str | None = None) -> Any:
+    total = holding_back(lambda: [add_n(inputs, name=name)], 1, must_skip=True)[0]
+    return inputs[0] if total is None else total  # any gradient of the right shape, as the result is thrown away

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import collections
 import sys
-import threading
+from threading import get_ident
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
-from tfcheck.agent.frames import local_values
+from tfcheck.agent.frames import values_in
+from tfcheck.agent.hooks import SHORT_WAYS
+from tfcheck.agent.internals import shapes_of, taping
 from tfcheck.agent.recovery.attempt import Attempt
 from tfcheck.agent.recovery.step import Step
 
@@ -16,55 +19,74 @@ if TYPE_CHECKING:
 
 
 class _Region:
+    raised = retrying = False
+
     def __init__(self, attempt: Attempt | None) -> None:
         self.attempt = attempt  # None within another step, which then does the recovering
         self.kept: dict[str, Any] = {}
-        self.raised = self.retrying = False
-
-
-class _Entered(threading.local):
-    def __init__(self) -> None:
-        self.regions: list[_Region] = []
 
 
 class EagerSteps:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._steps: dict[str, Step] = {}
-        self._entered = _Entered()
+        self._entered: dict[int, list[_Region]] = collections.defaultdict(list)  # by thread
 
     def begin(self, where: str, names: tuple[str, ...], _: None) -> None:
-        regions, session = self._entered.regions, self._session
+        session, step, frame = self._session, self._steps.get(where), sys._getframe(2)
+        regions = self._entered[get_ident()]
+        if step is not None and session.is_routine(step):
+            try:
+                shapes = shapes_of(values_in(frame, step.input_names))
+                if shapes == step.routine_shapes:
+                    attempt = Attempt(session, step, lambda: (values_in(frame, names), names))
+                    attempt.start_routine(shapes)
+                    regions.append(_Region(attempt))
+                    return
+            except Exception as error:
+                session.short_way_broke(error)
         if not regions or not regions[-1].retrying:
-            attempt = session.guard("eager steps", self._open, where, names, sys._getframe(2))
-            regions.append(_Region(attempt))
+            regions.append(_Region(session.guard("eager steps", self._open, where, names, frame)))
         region = regions[-1]
         region.raised = region.retrying = False
         if region.attempt is not None:
             session.start(region.attempt)
 
     def keep(self, name: str, value: Any) -> None:
-        self._entered.regions[-1].kept.setdefault(name, value)
+        self._entered[get_ident()][-1].kept.setdefault(name, value)
 
     def has(self, name: str, _: bool) -> bool:
-        return name in self._entered.regions[-1].kept
+        return name in self._entered[get_ident()][-1].kept
 
     def kept(self, name: str) -> Any:
-        return self._entered.regions[-1].kept[name]
+        return self._entered[get_ident()][-1].kept[name]
 
     def failed(self, _: bool) -> bool:
-        region, error = self._entered.regions[-1], sys.exc_info()[1]
-        region.raised = True
-        if region.attempt is not None and error is not None:
-            region.retrying = self._session.should_retry(region.attempt, error)
+        session, region, error = self._session, self._entered[get_ident()][-1], sys.exc_info()[1]
+        region.raised, attempt = True, region.attempt
+        # Under an outer tape there can be no replay. A routine run has not looked for one.
+        if attempt is not None and error is not None and not (attempt.is_routine and session.guard("tapes", taping)):
+            region.retrying = session.should_retry(attempt, error)
         return region.retrying
 
     def end(self, _: None) -> None:
-        region = self._entered.regions[-1]
-        if not region.retrying:
-            self._entered.regions.pop()
-            if region.attempt is not None:
-                self._session.finish(region.attempt, succeeded=not region.raised)
+        regions, session = self._entered[get_ident()], self._session
+        if regions[-1].retrying:
+            return
+        region = regions.pop()
+        attempt = region.attempt
+        if attempt is None:
+            return
+        if not attempt.is_routine or attempt is not session.plain or region.raised:
+            session.finish(attempt, succeeded=not region.raised)
+            return
+        session.attempt = session.plain = None
+        attempt.step.runs += 1
+        if attempt.updated:
+            try:
+                session.steps.update()
+            except Exception as error:
+                session.short_way_broke(error)
 
     def _open(self, where: str, names: tuple[str, ...], frame: FrameType) -> Attempt | None:
         session = self._session
@@ -73,24 +95,18 @@ class EagerSteps:
         if where not in self._steps:
             self._steps[where] = Step(where)
             session.training_begins()
-
-        def values() -> list[Any]:
-            local, outer = local_values(frame), frame.f_globals
-            return [local[name] if name in local else outer.get(name) for name in names]
-
-        attempt = Attempt(session, self._steps[where], lambda: (values(), names))
+        step, values = self._steps[where], values_in(frame, names)
+        step.routine_until = 0
+        attempt = Attempt(session, step, lambda: (values_in(frame, names), names))
         attempt.trains = attempt.recomputable = True
-        inputs = _with_parts(values())
-        attempt.notice_inputs(inputs)
-        if not attempt.step.runs:
-            session.guard("pixels", session.pixels.first_batch, inputs)
+        attempt.notice_inputs(values)
+        if not step.runs:
+            session.guard("pixels", session.pixels.first_batch, values)
+        if attempt is session.plain:
+            session.guard(SHORT_WAYS, self._settle, step, names, frame)
         return attempt
 
-
-def _with_parts(values: list[Any]) -> list[Any]:
-    """A batch can be a small tuple or dictionary of arrays."""
-    found = list(values)
-    for value in values:
-        if type(value) in (tuple, dict) and len(value) <= 8:
-            found += value.values() if type(value) is dict else value
-    return found
+    def _settle(self, step: Step, names: tuple[str, ...], frame: FrameType) -> None:
+        step.input_names = tuple(name for name in names if shapes_of(values_in(frame, (name,))))
+        step.routine_shapes = shapes_of(values_in(frame, step.input_names))
+        step.settle(self._session.era)

@@ -6,13 +6,14 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from tfcheck.agent.frames import caller
-from tfcheck.agent.hooks import Args, Hooks, Kwargs
-from tfcheck.agent.internals import private, tf, tracing
+from tfcheck.agent.hooks import SHORT_WAYS, Args, Hooks, Kwargs
+from tfcheck.agent.internals import private, runs_eagerly, tf, tracing
+from tfcheck.agent.losses import Returned
 from tfcheck.agent.recovery import graphs
 from tfcheck.agent.recovery.attempt import Attempt
 from tfcheck.agent.recovery.graphs import Traits, being_traced, traits_of
 from tfcheck.agent.recovery.python_state import PythonState
-from tfcheck.agent.recovery.routine import Routine, Unusual, settle
+from tfcheck.agent.recovery.routine import Routine
 from tfcheck.agent.recovery.step import Step
 from tfcheck.agent.recovery.twins import OTHER_RANDOM_NUMBERS, call_nested, call_twin
 
@@ -27,41 +28,25 @@ EARLY_RUNS = 80  # of which enough are drawn to tell a starved run within 100 st
 class Functions:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._token = object()
         self._called: tuple[Any, ...] = ()  # the function of the step in hand, and its arguments
         self._routine = Routine(session)
 
     def install(self, hooks: Hooks) -> None:
-        hooks.wrap(private.concrete.ConcreteFunction, "_call_flat", self._call_graph)
+        hooks.wrap(private.concrete.ConcreteFunction, "_call_flat", self._call_graph, self._routine.to_graph)
         hooks.wrap(private.func_graph, "func_graph_from_py_func", self._trace)
-        hooks.wrap(private.function.Function, "__call__", self._call)
+        hooks.wrap(private.function.Function, "__call__", self._call, self._routine.to_function)
 
     def _call(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
         session, function = self._session, args[0]
-        if not session.can_begin() or _runs_eagerly(function):
+        if not session.can_begin() or runs_eagerly(function):
             attempt = session.current_attempt()
             if attempt is not None and attempt.lean is not None:
                 return call_nested(attempt, original, args, kwargs)
             return original(*args, **kwargs)
         # Kept on the function, so that it dies with it. What an earlier `watch()` chose is not taken on trust.
-        if getattr(function, "_tfcheck_step", [None])[0] is not self._token:
-            function._tfcheck_step = (self._token, Step(caller()))
-        step: Step = function._tfcheck_step[1]
-        if step.runs < step.routine_until and not session.steps.at_first_turn():
-            self._routine.expected = step
-            try:
-                outputs = original(*args, **kwargs)
-            except Unusual:
-                pass
-            else:
-                if step.graph and step.graph.trains:
-                    session.guard("counters", session.steps.update)
-                return outputs
-            finally:
-                self._routine.expected = None
-        return self._attempt(step, original, args, kwargs)
-
-    def _attempt(self, step: Step, original: Any, args: Args, kwargs: Kwargs) -> Any:
+        step = getattr(function, "_tfcheck_step", None)
+        if step is None or step.owner is not self._routine:
+            step = function._tfcheck_step = Step(caller(), self._routine)
         step.routine_until = 0
 
         def run(attempt: Attempt) -> Any:
@@ -74,12 +59,11 @@ class Functions:
                 self._called, self._routine.error = (), None
 
         # A graph runs none of its Python, so there is no Python state to keep.
-        return self._session.replayable(step, run, lambda: ((), ()))
+        return session.replayable(step, run, lambda: ((), ()))
 
     def _trace(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
         session = self._session
-        if self._routine.expected and self._routine.is_ours():
-            raise Unusual
+        self._routine.trace_begins()
         outermost = self._called and session.current_attempt() and not tracing()
         if outermost:
             session.work_begins()
@@ -91,8 +75,6 @@ class Functions:
     def _call_graph(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
         if type(args[1]) is types.GeneratorType:  # as 2.0 gives the arguments
             args = (args[0], list(args[1]), *args[2:])
-        if self._routine.expected and self._routine.is_ours():
-            return self._routine.run(original, args, kwargs)
         session, function = self._session, args[0]
         attempt = session.current_attempt()
         if tracing():
@@ -125,9 +107,9 @@ class Functions:
         attempt.destroyed, attempt.running = False, None
         if traits.trains:
             attempt.updated = True
-            session.guard("health", session.health.graph_trained, traits.updates, outputs)
+            session.guard("health", session.health.graph_trained, traits, outputs)
         if self._called and attempt.journal is None:
-            session.guard("graphs", settle, attempt.step, traits, inputs[:arguments])
+            session.guard(SHORT_WAYS, self._routine.settle, attempt.step, function, inputs[:arguments])
         return outputs
 
     def _prepare(self, attempt: Attempt, function: Any, inputs: list[Any], arguments: int) -> None:
@@ -199,16 +181,12 @@ def _drawn(attempt: Attempt) -> list[Any]:
     return [each for batch in attempt.graph_batches.values() for each in batch or ()]
 
 
-def _runs_eagerly(function: Any) -> bool:
-    flag = getattr(function, "_run_functions_eagerly", None)
-    return getattr(private.function, "RUN_FUNCTIONS_EAGERLY", False) if flag is None else flag
-
-
 def _traced(graph: Any, before: PythonState | None) -> None:
     graphs.read_ops(graph)
-    traits_of(graph).python = before
+    traits = traits_of(graph)
+    traits.python, traits.returned = before, Returned(graph.structured_outputs, traits.targets)
     for outer in being_traced() if tracing() else ():
-        outer.include(traits_of(graph))
+        outer.include(traits)
 
 
 def _nest(function: Any) -> None:

@@ -6,6 +6,7 @@ import functools
 from typing import Any, Callable, Iterator, Sequence
 
 from tfcheck.agent.internals import private, tf
+from tfcheck.agent.losses import Returned
 from tfcheck.agent.recovery.journal import KERNEL_RANDOM
 from tfcheck.agent.recovery.python_state import PythonState
 from tfcheck.agent.tap import Listener
@@ -20,10 +21,12 @@ class Traits:
     def __init__(self) -> None:
         self.updates: dict[Any, None] = {}  # the groups of weights that it gives to optimizers
         self.seeds: set[tuple[int, int]] = set()  # of its random ops that keep their state in the kernel
-        self.takes_gradients = self.calls_networks = self.xla = self.random = self.draws = False
+        self.trains = self.calls_networks = self.xla = self.random = self.draws = False
         self.writes = self.draws_any_size = False
         self.batch: int | None = None
         self.psnr_references: list[tuple[Any, float, str | None]] = []  # each an input, `max_val` and the line
+        self.targets: list[tuple[Any, int]] = []  # of its gradients, each with the id of a weight
+        self.returned: Returned | None = None
         self.runs = self.next_draw = 0
         self.python: PythonState | None = None  # as it was just before tracing
 
@@ -31,12 +34,8 @@ class Traits:
         self.updates.update(inner.updates)
         self.seeds |= inner.seeds
         self.batch = self.batch or inner.batch
-        for flag in ("takes_gradients", "calls_networks", "xla", "random", "draws"):
+        for flag in ("trains", "calls_networks", "xla", "random", "draws"):
             setattr(self, flag, getattr(self, flag) or getattr(inner, flag))
-
-    @property
-    def trains(self) -> bool:
-        return self.takes_gradients or bool(self.updates)
 
     @property
     def needs_every_batch(self) -> bool:

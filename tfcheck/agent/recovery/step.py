@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from tfcheck.agent.internals import value_count
 from tfcheck.agent.recovery.graphs import Traits
 from tfcheck.agent.recovery.plan import Plan
 
 # The second run still allocates anew, beside the first's slots and leftovers.
 FIRST_RUNS = 3
+MOST_ROUTINE_RUNS = 100  # then the step is timed again
 SNAPSHOT_ALLOWANCE_SECONDS = 0.02
 SNAPSHOT_SHARE, RECOVERED_SNAPSHOT_SHARE = 0.003, 0.05  # of a step's time
 
@@ -17,26 +17,27 @@ SNAPSHOT_SHARE, RECOVERED_SNAPSHOT_SHARE = 0.003, 0.05  # of a step's time
 class Step:
     """A piece of the script that can be run again: statements around a tape, a tf.function, or a network's call."""
 
-    def __init__(self, where: str | None = None) -> None:
-        self.where = where
+    def __init__(self, where: str | None = None, owner: object = None) -> None:
+        self.where, self.owner = where, owner
         self.plan: Plan | None = None
         self.runs = self.snapshot_run = self.largest = 0
         self.snapshot_seconds = self.seconds = 0.0
         self.changes_before_update = False
         self.traces = 0
         self.graph: Traits | None = None  # of the script's own latest graph
-        self.routine_until = 0  # the run up to which that graph needs no attempt, on inputs of these shapes
-        self.routine_shapes: list[tuple[int, ...]] = []
-        self._sized: tuple[list[tuple[int, ...]], int] = ([], 0)
+        # In this era and up to this run it may go the short way, with this concrete function and these input shapes.
+        self.era: object = None
+        self.routine_until = 0
+        self.routine_function: Any = None
+        self.routine_shapes: list[tuple[int, ...]] | None = None
+        self.input_names: tuple[str, ...] = ()  # those that held an eager step's inputs
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Step, (self.where,)
 
-    def size_of(self, shapes: list[tuple[int, ...]]) -> int:
-        """The values in inputs of these shapes, which are nearly always those of the last run."""
-        if shapes != self._sized[0]:
-            self._sized = shapes, sum(map(value_count, shapes))
-        return self._sized[1]
+    def settle(self, era: object, runs: int = MOST_ROUTINE_RUNS) -> None:
+        """The run in hand needs no snapshot, so nor will the next `runs` that are like it."""
+        self.era, self.routine_until = era, self.runs + 1 + runs
 
     def deserves_snapshot(self, size: int, begins_epoch: bool) -> bool:
         """Failures come on the first runs and on larger inputs. Elsewhere a snapshot is taken only if it is cheap."""

@@ -71,6 +71,10 @@ def _lasts(facts: TrainingFacts, name: str) -> bool:
 
 
 def discriminator_collapse(facts: TrainingFacts) -> Iterator[Finding]:
+    yield from list(_collapse(facts)) or _collapse(TrainingFacts(facts.step_losses))
+
+
+def _collapse(facts: TrainingFacts) -> Iterator[Finding]:
     losses = {
         name: series.detailed
         for name, series in facts.series.items()

@@ -1,0 +1,60 @@
+"""The losses that the agent reads from the steps themselves, for scripts that print none, or print rarely."""
+
+from __future__ import annotations
+
+import collections
+import statistics
+from collections.abc import Iterable, Iterator
+
+from tfcheck.findings import NotChecked
+from tfcheck.training.facts import TrainingFacts
+from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.series import Series
+
+# A discriminator begins near ln 2. A loss that was never this high is weighted, or is a critic's with clipped weights.
+USUAL_SCALE = 0.1
+
+
+class StepLosses:
+    def __init__(self) -> None:
+        self._facts = TrainingFacts()
+        self._trained: set[str] = set()
+
+    def trains(self, network: str | None) -> None:
+        self._trained.add(_loss_name(network or ""))
+
+    def add(self, readings: Iterable[tuple[int, str, float]]) -> None:
+        """A network that takes several gradients in one step gets the mean of their losses."""
+        by_step = collections.defaultdict(list)
+        for step, network, value in readings:
+            by_step[step, _loss_name(network)].append(value)
+        for (step, name), values in by_step.items():
+            self._facts.record(step, {name: statistics.fmean(values)})
+
+    @property
+    def adversarial(self) -> bool:
+        """A network alone is no discriminator, whatever it is called."""
+        return len(self._trained) > 1 and _has(Kind.DISCRIMINATOR_LOSS, self._trained)
+
+    def beside(self, printed: dict[str, Series]) -> dict[str, Series]:
+        """For the plots. The script's own losses have the names that its author knows."""
+        has_losses = any(kind_of(name).is_loss and not is_validation(name) for name in printed)
+        return printed if has_losses else {**self._facts.series, **printed}
+
+    def to_judge(self) -> dict[str, Series]:
+        # One loss that trains two networks is that of an encoder and a decoder.
+        are_rivals = self.adversarial and len({each.points[0].value for each in self._facts.series.values()}) > 1
+        series = self._facts.series if are_rivals else {}
+        return {name: each for name, each in series.items() if max(point.value for point in each.points) >= USUAL_SCALE}
+
+    def not_checked(self, printed: Iterable[str]) -> Iterator[NotChecked]:
+        if self.adversarial and not _has(Kind.DISCRIMINATOR_LOSS, [*printed, *self._facts.series]):
+            yield NotChecked("discriminator", "its loss was not printed, and could not be read from the step")
+
+
+def _loss_name(network: str) -> str:
+    return f"{network.removeprefix('self.')}_loss"
+
+
+def _has(kind: Kind, names: Iterable[str]) -> bool:
+    return kind in map(kind_of, names)
