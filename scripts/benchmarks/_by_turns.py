@@ -96,7 +96,7 @@ WRITE = (functools.partial(type(sys.stdout).write, sys.stdout), sys.stdout.write
 
 import tensorflow as tf  # noqa: E402 - which the agent then hooks into
 
-shape, network, side = *sys.argv[1:3], *int(sys.argv[3])
+shape, network, side = *sys.argv[1:3], int(sys.argv[3])
 conv = functools.partial(tf.keras.layers.Conv2D, kernel_size=3, padding="same")
 image = tf.keras.Input((side, side, 3))
 features = conv(16, activation="relu")(image)

@@ -17,12 +17,12 @@ CASES = [
     ("run", "traced", "plain", 56),
     ("run", "traced", "gan", 34),
     ("run", "fit", "plain", 56),
-    ("run", "eager", "plain", 40),
+    ("run", "eager", "plain", 22),
     ("run", "eager", "gan", 8),
     ("run", "traced", "gan", 96),
     ("watch", "traced", "plain", 56),
     ("watch", "fit", "plain", 56),
-    ("watch", "eager", "plain", 40),
+    ("watch", "eager", "plain", 22),
 ]
 
 

@@ -19,7 +19,7 @@ _MESSAGE_START = re.compile(rf"{_PREFIX}|WARNING:\w+:|Traceback \(most|File \"|E
 _LINE_START = re.compile(rf"{_MESSAGE_START.pattern}|\s|\d+/|\[TL\]|Killed|[\w.]+(?:Error|Warning): |[/$]|[A-Z]:\\")
 _WHAT_PRECEDES = re.compile(rf"(?:{_PREFIX}|WARNING:\w+:|\S+\.py:\d+: (?=\w+Warning))|\S*\.(?=\w+Error: )")
 _CUE = re.compile(r"(?:[^\\.\[(){?*+|$^](?![?*{]))+")
-_WITHOUT_DIGITS = str.maketrans("", "", "0123456789 ")
+WITHOUT_DIGITS = str.maketrans("", "", "0123456789 ")
 
 
 class Hit(NamedTuple):
@@ -98,13 +98,13 @@ def cleaned(text: str) -> str:
     if not widths:
         return "\n".join(lines)
     # What also stands as a line after a short one is no continuation.
-    whole = {after.translate(_WITHOUT_DIGITS) for line, after in zip(lines, lines[1:]) if len(line) not in widths}
+    whole = {after.translate(WITHOUT_DIGITS) for line, after in zip(lines, lines[1:]) if len(line) not in widths}
     whole = {kind for kind in whole if len(kind) > 4}
     pieces, begins, follows_full = [], "", False
     for line in lines:
-        opening = line[:12].translate(_WITHOUT_DIGITS)[:4]
+        opening = line[:12].translate(WITHOUT_DIGITS)[:4]
         continues = follows_full and line and opening != begins and not _starts_line(line)
-        if not continues or line.translate(_WITHOUT_DIGITS) in whole:
+        if not continues or line.translate(WITHOUT_DIGITS) in whole:
             pieces.append("\n")
             begins = opening
         pieces.append(line)

@@ -8,6 +8,7 @@ from typing import Any
 from tfcheck.counters.printed import Measured, PrintedCounters
 from tfcheck.logs.progress import read_progress
 from tfcheck.run.step_losses import StepLosses
+from tfcheck.run.thinning import Thinning
 from tfcheck.training.facts import FrozenWeights, InputWait, NonFinite, PsnrCall, Retracing, TrainingFacts
 from tfcheck.training.series import Series
 
@@ -45,6 +46,7 @@ class Observed:
         self.ended: Event | None = None
         self.faults: dict[str, str] = {}
         self.gpu_use: float | None = None
+        self._thinning = Thinning()
         self._replaying: Event | None = None
         self._frozen: dict[str, FrozenWeights] = {}
         self._retracing: dict[str | None, Retracing] = {}
@@ -102,7 +104,9 @@ class Observed:
     def _on_printed(self, event: Event) -> None:
         if event["gap"]:
             self.printed.skip()
-        for line, phase, step in event["lines"]:
+        for (line, phase, step), follows_gap in self._thinning.kept(event["lines"]):
+            if follows_gap:
+                self.printed.skip()
             # What is printed before any training, such as settings and downloads, counts nothing.
             for record in read_progress(line) if step or "poch" in line else ():
                 if record.style != "keras":  # Keras's values come whole, as events
