@@ -244,6 +244,12 @@ def test_a_silent_failure_is_named(source, code, said, tmp_path, monkeypatch):
             "gan(12, tf.function(lambda weight: duel(weight)['fake']))", [], ["discriminator"], id="not returned"
         ),
         pytest.param("gan(12, lambda weight: print('errD:', float(duel(weight)['d'])))", ["errd"], [], id="printed"),
+        pytest.param(
+            "g.compile('sgd', 'mse'); g.fit(x, x[:, 0], verbose=0); gan(12, duel)",
+            ["g_loss", "d_loss", "loss"],
+            [],
+            id="only the pretraining is logged",
+        ),
     ],
 )
 def test_losses_are_read_from_the_steps(source, plotted, unchecked, tmp_path, monkeypatch):

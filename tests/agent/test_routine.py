@@ -29,7 +29,7 @@ for side in {sides}:
     train(np.random.rand(4, side, side, 3).astype("float32"))
 """
 WITHIN_ANOTHER = """
-x, outer = tf.zeros([4, 8, 8, 3]), tf.function(lambda x: train(x))
+x, outer = tf.zeros([4, 8, 8, 3]), tf.function(lambda x: [train(x), x][1])
 for number in range(8):
     (train if number < 3 else outer)(x)
 """

@@ -8,7 +8,7 @@ import operator
 from typing import Any, Iterable, Optional, Sequence, Tuple
 
 from tfcheck.agent.hooks import Emit
-from tfcheck.agent.internals import is_tensor
+from tfcheck.agent.internals import is_eager, is_tensor, np
 from tfcheck.agent.trained import Group
 
 MOST_KEPT, MOST_RETURNED = 400, 8
@@ -59,11 +59,11 @@ class Losses:
 
 
 def _read(scalars: Any) -> list[float]:
-    return [float(each._numpy()) for each in (scalars if isinstance(scalars, tuple) else (scalars,))]
+    return [float(np.real(each._numpy())) for each in (scalars if isinstance(scalars, tuple) else (scalars,))]
 
 
 def _is_scalar(value: Any) -> bool:
-    return is_tensor(value) and value.shape.ndims == 0 and value.dtype.is_floating
+    return is_tensor(value) and not is_eager(value) and value.shape.ndims == 0 and value.dtype.is_floating
 
 
 def _behind_identities(tensor: Any) -> Any:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import collections
 import sys
+from inspect import CO_OPTIMIZED
 from threading import get_ident
 from time import perf_counter
 from types import FrameType
@@ -120,14 +121,14 @@ class Steps:
         return self._turns(Loop(where, source, repeats=not uses_item), iterable)
 
     def _turns(self, loop: Loop, iterable: Any) -> Iterator[Any]:
-        guard, turn, iterator = self._guard, self.turn, iter(iterable)
+        guard, iterator = self._guard, iter(iterable)
         del iterable
         guard("counters", self.enter, loop)
         try:
             # The box leaves the script with the only reference to its batch.
             box = []
             while True:
-                guard("counters", turn, loop)
+                guard("counters", self.turn, loop)
                 try:
                     box.append(next(iterator))
                 except StopIteration:
@@ -286,5 +287,5 @@ def _call_site() -> tuple[int, ...]:
         code = frame.f_code
         if not code.co_filename.startswith(OURS):
             site.append(frame.f_lasti)
-        frame = None if code.co_name == "<module>" else frame.f_back
+        frame = frame.f_back if code.co_flags & CO_OPTIMIZED else None
     return tuple(site)

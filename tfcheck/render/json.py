@@ -8,7 +8,7 @@ from dataclasses import asdict
 from tfcheck.findings import FORMAT, Report
 
 
-def render_json(report: Report) -> str:
+def render_json(report: Report, indent: int | None = 2) -> str:
     findings = [{key: value for key, value in asdict(each).items() if value is not None} for each in report.ranked]
     document = {
         "format": FORMAT,
@@ -16,4 +16,4 @@ def render_json(report: Report) -> str:
         "not_checked": [asdict(each) for each in report.not_checked],
         "facts": report.facts,
     }
-    return json.dumps(document, indent=2, allow_nan=False)
+    return json.dumps(document, indent=indent, allow_nan=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 import os
 import re
 import socket
@@ -15,7 +16,6 @@ from tfcheck.counters.totals import judge_totals
 from tfcheck.findings import Finding, NotChecked, Report, Severity
 from tfcheck.run import device, rules
 from tfcheck.run.observed import Observed, fact
-from tfcheck.run.record import finite
 from tfcheck.run.summary import eta_seconds, sections
 from tfcheck.training.facts import OutOfMemory
 from tfcheck.training.rules import judge as judge_training
@@ -54,10 +54,8 @@ class Judge:
 
     def report(self) -> Report:
         facts = self.facts()
-        series = {name: each.points for name, each in self.run.step_losses.beside(self.run.training.series).items()}
-        readings = {**self.run.timing, **self.run.device_memory, "resident_bytes": self.resident}
-        measured = {name: each.points for name, each in readings.items()}
-        facts.update(finite({"series": series, "measured": measured}))
+        facts["series"] = _plain(self.run.step_losses.beside(self.run.training.series))
+        facts["measured"] = _plain({**self.run.timing, **self.run.device_memory, "resident_bytes": self.resident})
         return Report(self.subject, list(self._findings()), list(self._not_checked()), facts, sections(facts))
 
     def facts(self) -> dict[str, Any]:
@@ -171,8 +169,20 @@ class Judge:
         yield from (NotChecked(probe, f"tfcheck's own probe failed: {error}") for probe, error in run.faults.items())
         if self.status != "running":
             yield from run.step_losses.not_checked(run.training.series)
+            if run.waiting_is_unseen:
+                yield NotChecked(
+                    "input", "tfcheck could not see where the batches are drawn, to time the wait for them"
+                )
         if self.status != "running" and not run.steps and not run.training_began:
             reason = "no training step was seen" if run.tensorflow_version else "the script did not import TensorFlow"
             yield NotChecked("training", reason)
         elif self.status != "running" and run.placement is None:
             yield NotChecked("placement", "no convolution or matrix product was seen in the first steps")
+
+
+def _plain(series: Mapping[str, Series]) -> dict[str, list[list[Any]]]:
+    """JSON has no NaN or infinity, so they become null."""
+    return {
+        name: [[step, value if math.isfinite(value) else None] for step, value in each.points]
+        for name, each in series.items()
+    }

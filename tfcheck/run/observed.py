@@ -70,6 +70,12 @@ class Observed:
         facts.input_wait = max(waits, key=lambda wait: wait.wait_seconds / wait.compute_seconds, default=None)
         return facts
 
+    @property
+    def waiting_is_unseen(self) -> bool:
+        """A phase of one-step epochs has no step that could be timed."""
+        phases = self.phases.values()
+        return any(each["step_seconds"] and each["steps"] > 100 and not each["timed_steps"] for each in phases)
+
     def _input_wait(self, phase: dict[str, Any]) -> InputWait | None:
         steps, waited = phase["timed_steps"], phase["wait_seconds"]
         if steps < (STEPS_TO_JUDGE_WAITING / 2 if self.ended else STEPS_TO_JUDGE_WAITING):

@@ -74,8 +74,10 @@ class Record:
     def summarise(self, report: Report) -> None:
         if self.problem:
             report.not_checked.append(NotChecked("run record", self.problem))
+        # Indenting takes ten times as long.
+        indent = None if report.facts["status"] == "running" else 2
         try:
-            write_atomically(self.folder / SUMMARY, render_json(report).encode())
+            write_atomically(self.folder / SUMMARY, render_json(report, indent).encode())
         except OSError as error:
             self.problem = str(error)
 

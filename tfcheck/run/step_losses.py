@@ -37,9 +37,10 @@ class StepLosses:
         return len(self._trained) > 1 and _has(Kind.DISCRIMINATOR_LOSS, self._trained)
 
     def beside(self, printed: dict[str, Series]) -> dict[str, Series]:
-        """For the plots. The script's own losses have the names that its author knows."""
-        has_losses = any(kind_of(name).is_loss and not is_validation(name) for name in printed)
-        return printed if has_losses else {**self._facts.series, **printed}
+        """For the plots. Where the script gave its own losses, they have the names that its author knows."""
+        own = [_span(each) for name, each in printed.items() if kind_of(name).is_loss and not is_validation(name)]
+        series = {name: each for name, each in self._facts.series.items() if not _overlaps(_span(each), own)}
+        return {**series, **printed}
 
     def to_judge(self) -> dict[str, Series]:
         # One loss that trains two networks is that of an encoder and a decoder.
@@ -54,6 +55,14 @@ class StepLosses:
 
 def _loss_name(network: str) -> str:
     return f"{network.removeprefix('self.')}_loss"
+
+
+def _span(series: Series) -> tuple[int, int]:
+    return series.points[0].step, series.recent[-1].step
+
+
+def _overlaps(span: tuple[int, int], others: list[tuple[int, int]]) -> bool:
+    return any(first <= span[1] and span[0] <= last for first, last in others)
 
 
 def _has(kind: Kind, names: Iterable[str]) -> bool:

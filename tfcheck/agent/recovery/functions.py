@@ -184,7 +184,9 @@ def _drawn(attempt: Attempt) -> list[Any]:
 def _traced(graph: Any, before: PythonState | None) -> None:
     graphs.read_ops(graph)
     traits = traits_of(graph)
-    traits.python, traits.returned = before, Returned(graph.structured_outputs, traits.targets)
+    traits.python = before
+    if traits.trains:
+        traits.returned = Returned(graph.structured_outputs, traits.targets)
     for outer in being_traced() if tracing() else ():
         outer.include(traits)
 
