@@ -11,7 +11,7 @@ from tfcheck.run.judge import Judge
 pytestmark = pytest.mark.tensorflow
 
 PRELUDE = """
-import os, time
+import os, pickle, time
 import numpy as np
 import tensorflow as tf
 
@@ -118,6 +118,21 @@ HEALTHY = {
             for each, own in zip((optimizer, d_optimizer), weights):
                 each.apply_gradients(zip(tape.gradient(loss, own), own))
     """,
+    "one network after the other": """
+        d_step = tf.function(learn)
+        for step in range(300): traced(g, optimizer) if step < 100 else d_step(d, d_optimizer)
+    """,
+    "a generator that rests for a hundred steps": """
+        d_step = tf.function(learn)
+        for step in range(330):
+            d_step(d, d_optimizer)
+            if not 110 < step <= 210: traced(g, optimizer)
+    """,
+    "a phase for the discriminator alone": """
+        d_step = tf.function(learn)
+        for step in range(100): d_step(d, d_optimizer); traced(g, optimizer)
+        for step in range(200): d_step(d, d_optimizer)
+    """,
     "PSNR on 0 to 1": "for step in range(5): learn(g, optimizer); tf.image.psnr(white, 0 * white, 1.0)",
     "PSNR as a Keras metric": "fit_images(lambda hr, fake: tf.image.psnr(hr, fake, 1.0))",
     "PSNR of images that the metric rescales": "fit_images(lambda hr, fake: tf.image.psnr(255 * hr, 255 * fake, 255))",
@@ -137,7 +152,7 @@ FAULTY = {
         "weights-frozen",
         "g ",
     ),
-    "gradients of zero": ("for step in range(30): traced(g, optimizer, 0.0)", "weights-frozen", "net"),
+    "gradients of zero": ("for step in range(30): traced(g, optimizer, 0.0)", "weights-frozen", "gradients are zero"),
     "stops after a save": (
         """
         for step in range(110):
@@ -173,6 +188,52 @@ FAULTY = {
         "d_loss",
     ),
     "the same in a graph": ("gan(130, tf.function(duel))", "discriminator-collapse", "d_loss"),
+    "a generator whose step is no longer called": (
+        """
+        d_step = tf.function(learn)
+        for step in range(260):
+            d_step(d, d_optimizer)
+            if step < 100: traced(g, optimizer)
+        """,
+        "weights-frozen",
+        "g has not changed since step",
+    ),
+    "a rate that has decayed too far": (
+        "for step in range(110): traced(g, optimizer); optimizer.learning_rate = 0.01 if step < 20 else 1e-13",
+        "weights-frozen",
+        "its learning rate is 1e-13",
+    ),
+    "a discriminator that has won so well that it stands still": (
+        "gan(30, duel); d.weights[-2].assign(50 * d.weights[-2]); gan(200, tf.function(duel))",
+        "discriminator-collapse",
+        "wins",
+    ),
+    "NaN that spreads from the discriminator": (
+        "step = tf.function(duel)\nfor number in range(1, 30): step(tf.constant(np.nan if number == 17 else 1.0))",
+        "nan-loss",
+        "The weights of d stopped being finite at step 17",
+    ),
+    "the same where no loss is returned": (
+        """
+        step = tf.function(lambda weight: duel(weight)["fake"])
+        for number in range(1, 30): step(tf.constant(np.nan if number == 17 else 1.0))
+        """,
+        "nan-loss",
+        "The weights of g and d stopped being finite by step 29",
+    ),
+    "PSNR that is negative": (
+        "for step in range(5): learn(g, optimizer); print(f'val_psnr: {2.5 * step - 30}')",
+        "psnr-max-val",
+        "negative",
+    ),
+    "a slow map after a generator": (
+        """
+        def slow(row): return tf.numpy_function(lambda row: time.sleep(0.05) or row, [row], tf.float32)
+        for batch in tf.data.Dataset.from_generator(lambda: [x] * 20, tf.float32).map(slow): traced(g, optimizer)
+        """,
+        "input-starved",
+        "num_parallel_calls",
+    ),
     "a Python counter": ("for step in range(8): traced(g, optimizer, 1.0 + step)", "retracing", "8 times"),
     "a slow generator": (
         """
@@ -298,6 +359,8 @@ def test_the_pixel_ranges_of_a_real_batch_are_read(train, tmp_path):
         "g.save_weights('good.weights.h5')",
         "tf.train.Checkpoint(g=g).write('good')",
         "np.savez('good', *g.get_weights())",
+        "with open('good.pkl', 'wb') as file: pickle.dump(g.get_weights(), file)",
+        "pickle.dump([each.numpy() for each in g.weights], open('good.pkl', mode='wb', buffering=0))",
     ],
 )
 def test_non_finite_weights_never_replace_a_good_checkpoint(save, tmp_path, monkeypatch):
@@ -314,6 +377,15 @@ def test_non_finite_weights_never_replace_a_good_checkpoint(save, tmp_path, monk
     assert [finding.code for finding in report.findings] == ["nan-loss"]
     assert good
     assert all((tmp_path / name).read_bytes() == content for name, content in good.items())
+
+
+def test_other_files_may_be_written_after_the_weights_are_spoilt(tmp_path, monkeypatch):
+    source = """
+        for step in range(3):
+            learn(g, optimizer, np.nan)
+            with open("history.pkl", "wb") as file: pickle.dump([step], file)
+    """
+    assert judged(source, tmp_path, monkeypatch).facts["status"] == "finished"
 
 
 def test_a_discriminator_left_frozen_is_a_fault_on_keras_3_only(tmp_path, monkeypatch):

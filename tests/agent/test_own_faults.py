@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.agent.harness import agent, run_source
-from tfcheck.agent import health, internals, pipelines, pixels, placement, saves, session, steps, tap, trained
+from tfcheck.agent import frames, health, internals, pipelines, pixels, placement, saves, session, steps, tap, trained
 from tfcheck.agent.adapters import keras_fit
 from tfcheck.agent.recovery import attempt, eager, functions, graphs, journal, python_state
 
@@ -67,6 +67,16 @@ def test_a_part_that_raises_is_reported_and_costs_no_run(owner, name, expected, 
 
     monkeypatch.setattr(owner, name, broken)
     assert trains_the_same(expected, tmp_path, monkeypatch)
+
+
+def test_our_frames_are_taken_out_of_a_message_of_autographs(tmp_path):
+    source = SCRIPT + "@tf.function\ndef step(): net(x[:, :3])\nstep()"
+    with agent() as watching, pytest.raises(ValueError, match="in user code") as raised:
+        run_source(source, tmp_path / "train.py", watching)
+    assert frames.OURS in str(raised.value)
+    frames.drop_our_frames_from_message(raised.value)
+    assert frames.OURS not in str(raised.value)
+    assert "net(x[:, :3])" in str(raised.value)
 
 
 @pytest.mark.parametrize("name", internals.MODULES)

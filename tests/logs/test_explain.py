@@ -217,6 +217,22 @@ def test_a_finding_points_at_the_users_own_line():
     assert "4096 bytes" in finding.fix
 
 
+def test_the_users_line_is_found_past_an_error_that_a_library_wrapped():
+    text = """Traceback (most recent call last):
+  File "/env/site-packages/numpy/lib/_npyio_impl.py", line 494, in load
+_pickle.UnpicklingError: invalid load key, 'v'.
+
+The above exception was the direct cause of the following exception:
+
+Traceback (most recent call last):
+  File "train.py", line 4, in <module>
+  File "/src/tfcheck/agent/hooks.py", line 54, in reach
+  File "/env/site-packages/numpy/lib/_npyio_impl.py", line 496, in load
+_pickle.UnpicklingError: Failed to interpret file 'vgg19.npy' as a pickle
+"""
+    assert [(each.code, each.where) for each in explain(text)] == [("weights-file-invalid", "train.py:4")]
+
+
 def test_a_missing_gpu_does_not_hide_what_ended_the_run():
     start = "failed call to cuInit: UNKNOWN ERROR (303)\n" + TRACEBACK
     assert alarms(start + "KeyError: 'scale'") == ["driver-missing", "script-failed"]

@@ -145,7 +145,7 @@ def test_healthy_runs_raise_no_alarm(name):
         (
             TrainingFacts(frozen=[FrozenWeights("G", 500, "rebuilt")]),
             "error weights-frozen",
-            "G stopped changing after step 500",
+            "G has not changed since step 500",
         ),
         (TrainingFacts(retracing=[Retracing("f", 9, 9, training=True)]), "warning retracing", "training step is"),
         (TrainingFacts(retracing=[Retracing("test_step", 9, 9)]), "note retracing", "A function"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import sys
 from inspect import CO_OPTIMIZED
 from types import FrameType, TracebackType
@@ -80,6 +81,13 @@ def name_in_script(target: Any) -> str | None:
             if value is target:
                 return f"self.{name}"
     return None
+
+
+def drop_our_frames_from_message(error: BaseException) -> None:
+    """AutoGraph copies the stack into the message of an error in a graph."""
+    ours = re.compile(rf'^ *File "{re.escape(OURS)}.*\n.*\n', re.M)
+    if any(isinstance(each, str) and ours.search(each) for each in error.args):
+        error.args = tuple(ours.sub("", each) if isinstance(each, str) else each for each in error.args)
 
 
 def without_our_frames(traceback: TracebackType | None) -> TracebackType | None:

@@ -21,6 +21,7 @@ PERIOD_STEPS = 40
 SOON_STEPS = 6  # after the start, a save or a suspicion
 # Updates that must change nothing before weights are called frozen. Loss scaling skips up to 24 while it settles.
 STILL_UPDATES, STILL_UPDATES_WITH_LOSS_SCALING = 10, 40
+LEAST_RATE = 1e-8  # a smaller update is lost in the rounding of a float32 weight
 
 
 class _Watch:
@@ -31,7 +32,7 @@ class _Watch:
         self.sentinel = min(range(len(variables)), key=lambda index: byte_count(variables[index]))
         self.last: bytes | None = None
         self.checksums: list[int] | None = None
-        self.updates_then = 0
+        self.applied_then = self.updates_then = 0
         self.moved_at: int | None = None
         self.finite_at = 0
         self.frozen = False
@@ -45,6 +46,7 @@ class Health:
         self.due = 1  # the step of the next sample
         self._saves: collections.deque[tuple[int, str]] = collections.deque(maxlen=8)
         self._reported_non_finite = False
+        self._training: tuple[list[str], int] = ([], 0)  # the networks that had updates up to this step
         self._tells_memory = True  # not every allocator does
 
     def saw_loss(self, loss: Any, weight: Any) -> None:
@@ -69,9 +71,10 @@ class Health:
     def sample(self) -> None:
         step = self._steps.total
         self.due = step + PERIOD_STEPS
-        for group in [] if self._trained.unreadable else list(self._trained.held):
-            if group.applied and group.variables:
-                self._sample(group, step)
+        groups = [group for group in self._readable() if group.applied and group.variables]
+        self._tell_turns(groups, step)
+        for group in groups:
+            self._sample(group, step)
         if not self._reported_non_finite:
             self._losses.send(self._trained.held)
         self._trained.usual.clear()  # so that the next updates show whether they have gradients
@@ -83,24 +86,32 @@ class Health:
                 self._emit("device-memory", step=step, in_use_bytes=memory.in_use, peak_bytes=memory.peak)
 
     def non_finite(self, among: set[int] | None = None, every_weight: bool = True) -> dict[str, Any] | None:
-        """The first trained network, of those with weights `among` these, that holds a NaN or an infinity."""
-        for group in [] if self._trained.unreadable else list(self._trained.held):
-            variables = [each for each in group.variables if among is None or id(each) in among]
-            variables = variables if every_weight else sorted(variables, key=byte_count)[:2]
-            if not all(np.isfinite(read(each)).all() for each in variables):
-                return self._describe_non_finite(group)
-        return None
+        """What is known of it, if a trained weight, of those `among` these, is a NaN or an infinity."""
+        is_bad = any(_is_non_finite(group, among, every_weight) for group in self._readable())
+        return self._describe_non_finite() if is_bad else None
+
+    def _readable(self) -> list[Group]:
+        return [] if self._trained.unreadable else list(self._trained.held)
+
+    def _tell_turns(self, groups: list[Group], step: int) -> None:
+        updated = set()
+        for group in groups:
+            watch = self._watches.get(group) or self._watches.setdefault(group, _Watch(group))
+            if group.applied > watch.applied_then:
+                updated.add(group.short_name or group.name)
+            watch.applied_then = group.applied
+        before, since = self._training
+        if updated and sorted(updated) != before:
+            self._emit("trains", networks=sorted(updated), since=since)
+        self._training = (sorted(updated) or before, step)
 
     def _sample(self, group: Group, step: int) -> None:
-        if group not in self._watches:
-            self._watches[group] = _Watch(group)
-            self._emit("trains", network=group.short_name)
         watch, variables = self._watches[group], group.variables
         value = read(variables[watch.sentinel])
         if not np.isfinite(value).all():
             if not self._reported_non_finite:
                 self._reported_non_finite = True
-                self._emit("non-finite", **self._describe_non_finite(group))
+                self._emit("non-finite", **self._describe_non_finite())
             return
         last, watch.last, watch.finite_at = watch.last, value.tobytes(), step
         if last is None:
@@ -127,15 +138,16 @@ class Health:
             self._moved(group, watch, step)
         else:
             watch.frozen = True
-            reason = "no-gradients" if not group.has_gradients else "zero-rate" if _rate(optimizer) == 0 else None
+            rate = _rate(optimizer)
             saves = [path for at, path in self._saves if at == watch.moved_at]
             self._emit(
                 "frozen",
                 network=group.name,
                 step=watch.moved_at,
-                reason=reason,
+                reason=_why_frozen(group, rate),
                 just_before=f"the save to {saves[-1]}" if saves else None,
-                evidence=f"none of its {len(before)} weights changed in {enough} updates or more, up to step {step}",
+                evidence=f"none of its {len(before)} weights changed in {enough} updates or more, up to step {step}"
+                + (f"; its learning rate is {rate:.3g}" if rate else ""),
             )
 
     def _moved(self, group: Group, watch: _Watch, step: int) -> None:
@@ -143,13 +155,22 @@ class Health:
             self._emit("thawed", network=group.name)
         watch.moved_at, watch.checksums, watch.frozen = step, None, False
 
-    def _describe_non_finite(self, group: Group) -> dict[str, Any]:
-        step, watch = self._steps.total, self._watches.get(group)
-        since = watch.finite_at if watch else 0
-        first = self._losses.first_non_finite(after=since)
-        evidence = f"its weights were finite at step {since} and are not at step {step}" if since else None
-        evidence = f"the loss of step {first} is the first that is not finite" if first else evidence
-        return {"network": group.name, "step": first or step, "evidence": evidence}
+    def _describe_non_finite(self) -> dict[str, Any]:
+        """One network soon spoils the other, so the losses tell which was first. Without them, all are named."""
+        step, spoilt = self._steps.total, [group for group in self._readable() if _is_non_finite(group)]
+        since = min((self._watches[group].finite_at if group in self._watches else 0 for group in spoilt), default=0)
+        first, weights = self._losses.first_non_finite(after=since)
+        names = dict.fromkeys(group.name for group in [each for each in spoilt if each.ids & weights] or spoilt)
+        evidence = f"The weights were finite at step {since} and are not at step {step}" if since else None
+        evidence = f"The loss of step {first} is the first that is not finite" if first else evidence
+        is_exact = bool(first) or step - since == 1
+        return {"network": " and ".join(names), "step": first or step, "evidence": evidence, "is_exact": is_exact}
+
+
+def _is_non_finite(group: Group, among: set[int] | None = None, every_weight: bool = True) -> bool:
+    variables = [each for each in group.variables if among is None or id(each) in among]
+    variables = variables if every_weight else sorted(variables, key=byte_count)[:2]
+    return not all(np.isfinite(read(each)).all() for each in variables)
 
 
 def read(variable: Any) -> Any:
@@ -169,6 +190,14 @@ def _updates(group: Group) -> int:
         if counter is not None
         else group.applied
     )
+
+
+def _why_frozen(group: Group, rate: float | None) -> str | None:
+    if not group.has_gradients:
+        return "no-gradients"
+    if rate is None or (group.scales_loss and rate >= LEAST_RATE):
+        return None  # loss scaling may be skipping every update
+    return "zero-rate" if rate < LEAST_RATE else "zero-gradients"
 
 
 def _rate(optimizer: Any) -> float | None:

@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 from tfcheck.agent.channel import Outbox, connect
 from tfcheck.agent.ending import Ending
-from tfcheck.agent.frames import without_our_frames
+from tfcheck.agent.frames import drop_our_frames_from_message, without_our_frames
 from tfcheck.agent.hooks import Args, Kwargs
 from tfcheck.agent.loader import Finder, Sources
 from tfcheck.agent.script_hooks import script_hook
@@ -59,6 +59,7 @@ class Launch:
             seen = set()
             while link is not None and id(link) not in seen:
                 seen.add(id(link))
+                drop_our_frames_from_message(link)
                 link.__traceback__ = without_our_frames(link.__traceback__)
                 link = link.__cause__ or link.__context__
             show(kind, value, value.__traceback__)

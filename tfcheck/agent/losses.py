@@ -36,9 +36,15 @@ class Losses:
         self.kept: collections.deque[tuple[int, Weights, Any]] = collections.deque(maxlen=MOST_KEPT)
         self._last_sent: dict[Weights, int] = {}
 
-    def first_non_finite(self, after: int) -> int | None:
-        bad = (at for at, _, scalars in self.kept if at > after and not all(map(math.isfinite, _read(scalars))))
-        return next(bad, None)
+    def first_non_finite(self, after: int) -> tuple[int | None, set[int | None]]:
+        """That step, and a weight of each network whose loss was not finite in it."""
+        bad = [
+            (at, weight)
+            for at, weights, scalars in self.kept
+            for weight, value in zip(weights, _read(scalars))
+            if at > after and not math.isfinite(value)
+        ]
+        return bad[0][0] if bad else None, {weight for at, weight in bad if at == bad[0][0]}
 
     def send(self, groups: Iterable[Group]) -> None:
         """Each network's loss, by step. Under loss scaling the tape sees another number than the script's loss."""

@@ -9,6 +9,7 @@ from tfcheck.agent.hooks import Hooks
 
 class Framework:
     weights_expression = "{}.weights"  # how a script reaches what `weights` returns
+    network_types: tuple[type, ...] = ()
 
     def weights(self, network: Any) -> list[Any]:
         raise NotImplementedError

@@ -27,8 +27,9 @@ def _describe_dataset(dataset: Any) -> dict[str, Any]:
         kinds.append(type(stage).__name__)
         # `from_generator` is a flat map over a Python function.
         function = getattr(getattr(stage, "_map_func", None), "_func", None)
-        kinds += ["Generator"] * ("from_generator" in getattr(function, "__qualname__", ""))
-        pending += stage._inputs()
+        is_generator = "from_generator" in getattr(function, "__qualname__", "")
+        kinds += ["Generator"] * is_generator
+        pending += () if is_generator else stage._inputs()
     length = int(tf.data.experimental.cardinality(dataset))
     return {
         "pipeline": "generator" if "Generator" in kinds else "tf.data",

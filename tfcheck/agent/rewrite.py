@@ -22,6 +22,8 @@ DRAWS = {"get_next", "__next__", "next"}
 # Compilers that read bytecode accept none of our calls.
 COMPILED = re.compile("jit|vectorize|numba|stencil")
 
+WEIGHTS = re.compile(r"(?:get|all|trainable)_(?:weights|variables)'|attr='(?:weights|variables)'")
+
 REGION = """
 while True:
     try:
@@ -80,6 +82,20 @@ class _Scope(ast.NodeTransformer):
         if getattr(node.func, "id", None) == "next" or getattr(node.func, "attr", None) in DRAWS:
             node.func = _call("'draw'", node.func)
         return node
+
+    def visit_With(self, node: ast.With | ast.Expr) -> ast.AST:
+        """`open` empties a checkpoint before any library is asked to save."""
+        parts = node.items if isinstance(node, ast.With) else [node]
+        calls = [
+            each for part in parts for each in own_nodes(part) if isinstance(each, ast.Call) and _opens_to_write(each)
+        ]
+        holds_weights = calls and WEIGHTS.search(ast.dump(node))
+        self.generic_visit(node)
+        for call in calls if holds_weights else ():
+            call.args[0] = _call("'overwrites'", call.args[0])
+        return node
+
+    visit_Expr = visit_With
 
     def visit_For(self, node: ast.For) -> ast.AST:
         if self._in_region or not _calls(node):
@@ -187,6 +203,14 @@ def _call(leading: str, last: ast.expr) -> ast.expr:
     call: Any = _fill(f"{HOOK}({leading})", last)[0]
     call.value.args.append(last)
     return ast.copy_location(call.value, last)
+
+
+def _opens_to_write(call: ast.Call) -> bool:
+    modes = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "mode")]
+    # Python 3.7 keeps a string in `s`.
+    mode = next((vars(each).get("value", vars(each).get("s")) for each in modes), None)
+    is_plain = bool(call.args) and not isinstance(call.args[0], ast.Starred)
+    return is_plain and (_function_name(call), mode) in (("open", "wb"), ("File", "w"))
 
 
 def _calls(loop: ast.For | ast.While) -> bool:

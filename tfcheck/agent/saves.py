@@ -25,7 +25,7 @@ class Saves:
         self.last_step: int | None = None  # of the latest save that surely held weights
         self.paths: dict[str, None] = {}
         self._saving = False
-        self._copies: dict[Any, tuple[int, int]] = {}  # by saving line and shapes: a checksum, and since which step
+        self._copies: dict[Any, tuple[int, int, str]] = {}  # by saving line and shapes: a checksum, and its first save
 
     def watch(self, hooks: Hooks, owner: Any, name: str, framework: Framework | None = None, sure: bool = True) -> None:
         """With a `framework`, the first argument is the network. What is not `sure` may hold any arrays."""
@@ -36,9 +36,7 @@ class Saves:
             given = [*args, *(kwargs.get(keyword) for keyword in PATH_KEYWORDS)]
             path = next((os.fspath(each) for each in given if isinstance(each, (str, os.PathLike))), "")
             network = args[0] if framework and args else None
-            bad = self._session.guard("saves", self._non_finite, path, network, framework, sure)
-            if bad:
-                self._session.stop("non-finite", **bad, save_prevented=path)
+            self._refuse_non_finite(path, network, framework, sure)
             self._saving = True
             try:
                 result = original(*args, **kwargs)
@@ -51,6 +49,17 @@ class Saves:
 
         if hasattr(owner, name):
             hooks.wrap(owner, name, around)
+
+    def overwrites(self, path: Any) -> Any:
+        """The script opens a file of its own, in a statement that mentions weights."""
+        if isinstance(path, (str, os.PathLike)) and self._session.trained.held:
+            self._refuse_non_finite(os.fspath(path), None, None, sure=False)
+        return path
+
+    def _refuse_non_finite(self, path: str, network: Any, framework: Framework | None, sure: bool) -> None:
+        bad = self._session.guard("saves", self._non_finite, path, network, framework, sure)
+        if bad:
+            self._session.stop("non-finite", **bad, save_prevented=path)
 
     def _non_finite(self, path: str, network: Any, framework: Framework | None, sure: bool) -> dict[str, Any] | None:
         if not sure and not any(os.path.exists(path + ending) for ending in ("", ".npz", ".npy")):
@@ -80,10 +89,10 @@ class Saves:
         key, name, step = (caller(), shapes), name_in_script(network) or network.name, session.steps.total
         before = self._copies.get(key)
         if before is None or before[0] != checksum:
-            self._copies[key] = (checksum, step)
+            self._copies[key] = (checksum, step, path)
             session.emit("thawed", network=f"the saved {name}")
         elif step > before[1] and not any(group.ids & ids for group in groups) and shapes in map(_shapes, groups):
-            evidence = f"{path} got the same weights at steps {before[1]} and {step}"
+            evidence = f"{before[2]} at step {before[1]} and {path} at step {step} got the same weights"
             evidence += ", while an optimizer updated another network of the same shape"
             fields = {"step": before[1], "reason": "rebuilt", "evidence": evidence, "where": key[0]}
             session.emit("frozen", network=f"the saved {name}", **fields)

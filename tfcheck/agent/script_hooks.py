@@ -36,6 +36,7 @@ def script_hook(session: Session) -> Callable[..., Any]:
         "while": test,
         "leave": lambda where: guard("counters", steps.leave_while, where),
         "draw": draw,
+        "overwrites": session.saves.overwrites,
         **{name: getattr(eager, name) for name in ("begin", "keep", "has", "kept", "failed", "end")},
     }
     return lambda name, *given: handlers[name](*given)

@@ -25,7 +25,7 @@ class Group:
         self.optimizer_name = name_in_script(optimizer)
         self.network_name = name_in_script(network) if network is not None else None
         own_name = self.network_name or getattr(network, "name", None)
-        self.name: str = own_name or f"the weights of {self.optimizer_name or type(optimizer).__name__}"
+        self.name: str = own_name or f"the network of {self.optimizer_name or type(optimizer).__name__}"
         self.short_name: str | None = own_name or self.optimizer_name
         self.scales_loss = "LossScale" in type(optimizer).__name__
         self.has_gradients = True

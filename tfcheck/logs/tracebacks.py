@@ -16,7 +16,10 @@ _EXCEPTION = re.compile(
 )
 _NAME_BEFORE = re.compile(r"(?<![\w.])(?:[A-Za-z_][\w.]*)?\Z")
 _FRAME = re.compile(r'File "([^"\n]{1,300})", line (\d+)')
-_LIBRARY = re.compile(r"(?:site|dist)-packages|[/\\]lib[/\\]|^<|autograph_generated|ipykernel|/tmp/tmp\w+\.py", re.I)
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages|[/\\]lib[/\\]|tfcheck.agent.|^<|autograph_generated|ipykernel|/tmp/tmp\w+\.py", re.I
+)
+_CHAINED = re.compile(r"[^\n]*\n(?:The above exception was|During handling of)[^\n]*\n((?:.|\n(?![\w.]+: ))*)")
 # What a launcher, a container or a logger puts before each line.
 _TAG = re.compile(r"(?:^|[\])|>] ?|\d:\d\d[\d.,:Z]* |(?:ERROR|stderr)[: -]+|^E |errors?: |^\W{1,4})\Z", re.I)
 
@@ -80,4 +83,7 @@ def user_frame(log: LogText, hit: Hit) -> str | None:
     earliest = max(hit.start - LONGEST_TRACEBACK, 0)
     start = log.text.rfind("Traceback", earliest, hit.start)
     frames = _FRAME.findall(log.text, start, hit.start) if start >= 0 else []
+    # A library that wraps its own error leaves the user's frames to the next traceback.
+    chained = _CHAINED.match(log.text, hit.end, hit.end + LONGEST_TRACEBACK)
+    frames = (_FRAME.findall(chained[1]) if chained else []) + frames
     return next((f"{path}:{line}" for path, line in reversed(frames) if not _LIBRARY.search(path)), None)

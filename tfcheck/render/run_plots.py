@@ -9,12 +9,11 @@ from typing import Any
 
 from tfcheck.render.axes import step_axis, value_axis
 from tfcheck.render.plots import Curve, Mark, Plot, Reading
-from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.names import COMPUTED_PSNR, Kind, is_validation, kind_of, shown
 from tfcheck.wording import duration, size
 
 LOSSES_IN_VIEW = 6  # the rest are folded away, with the script's other values
 COLOURS = ("first", "second", "third", "fourth")
-COMPUTED_PSNR = "val_psnr_computed"  # the record's name for what tf.image.psnr returned
 
 
 class RunPlots:
@@ -56,10 +55,7 @@ class RunPlots:
 
     def _curves(self, names: list[str]) -> list[Curve]:
         return [
-            Curve(
-                "tf.image.psnr" if name == COMPUTED_PSNR else name, COLOURS[index % len(COLOURS)], [self._series[name]]
-            )
-            for index, name in enumerate(names)
+            Curve(shown(name), COLOURS[index % len(COLOURS)], [self._series[name]]) for index, name in enumerate(names)
         ]
 
     def _psnr(self) -> list[Plot]:

@@ -168,7 +168,8 @@ class Judge:
         yield from self.not_checked
         yield from (NotChecked(probe, f"tfcheck's own probe failed: {error}") for probe, error in run.faults.items())
         if self.status != "running":
-            yield from run.step_losses.not_checked(run.training.series)
+            if run.turns.adversarial and run.step_losses.lacks_discriminator(run.training.series):
+                yield NotChecked("discriminator", "its loss was not printed, and could not be read from the step")
             if run.waiting_is_unseen:
                 yield NotChecked(
                     "input", "tfcheck could not see where the batches are drawn, to time the wait for them"

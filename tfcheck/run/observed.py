@@ -9,7 +9,9 @@ from tfcheck.counters.printed import Measured, PrintedCounters
 from tfcheck.logs.progress import read_progress
 from tfcheck.run.step_losses import StepLosses
 from tfcheck.run.thinning import Thinning
+from tfcheck.run.turns import Turns
 from tfcheck.training.facts import FrozenWeights, InputWait, NonFinite, PsnrCall, Retracing, TrainingFacts
+from tfcheck.training.names import COMPUTED_PSNR
 from tfcheck.training.series import Series
 
 Event = dict[str, Any]
@@ -24,7 +26,7 @@ class Observed:
     def __init__(self) -> None:
         self.training = TrainingFacts()
         self.printed = PrintedCounters(self.training)
-        self.step_losses = StepLosses()
+        self.step_losses, self.turns = StepLosses(), Turns()
         self.tensorflow_version: str | None = None
         self.modules: list[str] = []
         self.training_began = False
@@ -59,12 +61,13 @@ class Observed:
     def facts(self) -> TrainingFacts:
         facts = self.training
         facts.frozen, facts.retracing = list(self._frozen.values()), list(self._retracing.values())
+        facts.frozen += self.turns.stopped(self.steps, self.phase["first_step"]) if self.phase else ()
         for printed in self.printed.phases:
             # Where each epoch is one step, the loop that we take for the batches' is the epochs'.
             length = self.phases.get(printed.measured.phase or 0, {}).get("expected_steps")
             if length and printed.epoch_total in (length - 1, length) and not printed.counters:
                 printed.measured = printed.measured._replace(epochs=None)
-        facts.ended, facts.adversarial = self.ended is not None, self.step_losses.adversarial
+        facts.ended, facts.adversarial = self.ended is not None, self.turns.adversarial
         facts.step_losses = self.step_losses.to_judge()
         waits = filter(None, map(self._input_wait, self.phases.values()))
         facts.input_wait = max(waits, key=lambda wait: wait.wait_seconds / wait.compute_seconds, default=None)
@@ -121,11 +124,11 @@ class Observed:
     def _on_values(self, event: Event) -> None:
         values = event["values"]
         if event["source"] == "tf.image.psnr":
-            values = {"val_psnr_computed": values["psnr"]}
+            values = {COMPUTED_PSNR: values["psnr"]}
         self.training.record(event["step"], values)
 
     def _on_trains(self, event: Event) -> None:
-        self.step_losses.trains(event["network"])
+        self.turns.change(event["networks"], event["since"])
 
     def _on_losses(self, event: Event) -> None:
         self.step_losses.add(event["readings"])

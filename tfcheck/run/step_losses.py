@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import collections
 import statistics
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
-from tfcheck.findings import NotChecked
 from tfcheck.training.facts import TrainingFacts
-from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.names import Kind, is_validation, kind_of, loss_name
 from tfcheck.training.series import Series
 
 # A discriminator begins near ln 2. A loss that was never this high is weighted, or is a critic's with clipped weights.
@@ -18,23 +17,14 @@ USUAL_SCALE = 0.1
 class StepLosses:
     def __init__(self) -> None:
         self._facts = TrainingFacts()
-        self._trained: set[str] = set()
-
-    def trains(self, network: str | None) -> None:
-        self._trained.add(_loss_name(network or ""))
 
     def add(self, readings: Iterable[tuple[int, str, float]]) -> None:
         """A network that takes several gradients in one step gets the mean of their losses."""
         by_step = collections.defaultdict(list)
         for step, network, value in readings:
-            by_step[step, _loss_name(network)].append(value)
+            by_step[step, loss_name(network)].append(value)
         for (step, name), values in by_step.items():
             self._facts.record(step, {name: statistics.fmean(values)})
-
-    @property
-    def adversarial(self) -> bool:
-        """A network alone is no discriminator, whatever it is called."""
-        return len(self._trained) > 1 and _has(Kind.DISCRIMINATOR_LOSS, self._trained)
 
     def beside(self, printed: dict[str, Series]) -> dict[str, Series]:
         """For the plots. Where the script gave its own losses, they have the names that its author knows."""
@@ -44,17 +34,12 @@ class StepLosses:
 
     def to_judge(self) -> dict[str, Series]:
         # One loss that trains two networks is that of an encoder and a decoder.
-        are_rivals = self.adversarial and len({each.points[0].value for each in self._facts.series.values()}) > 1
+        are_rivals = len({each.points[0].value for each in self._facts.series.values()}) > 1
         series = self._facts.series if are_rivals else {}
         return {name: each for name, each in series.items() if max(point.value for point in each.points) >= USUAL_SCALE}
 
-    def not_checked(self, printed: Iterable[str]) -> Iterator[NotChecked]:
-        if self.adversarial and not _has(Kind.DISCRIMINATOR_LOSS, [*printed, *self._facts.series]):
-            yield NotChecked("discriminator", "its loss was not printed, and could not be read from the step")
-
-
-def _loss_name(network: str) -> str:
-    return f"{network.removeprefix('self.')}_loss"
+    def lacks_discriminator(self, printed: Iterable[str]) -> bool:
+        return Kind.DISCRIMINATOR_LOSS not in map(kind_of, [*printed, *self._facts.series])
 
 
 def _span(series: Series) -> tuple[int, int]:
@@ -63,7 +48,3 @@ def _span(series: Series) -> tuple[int, int]:
 
 def _overlaps(span: tuple[int, int], others: list[tuple[int, int]]) -> bool:
     return any(first <= span[1] and span[0] <= last for first, last in others)
-
-
-def _has(kind: Kind, names: Iterable[str]) -> bool:
-    return kind in map(kind_of, names)

@@ -58,10 +58,11 @@ class NonFinite:
     step: int | None = None
     network: str | None = None
     evidence: str | None = None
+    is_exact: bool = True  # or else `step` is only the latest that it can have been
     save_prevented: str | None = None  # the checkpoint that was about to be overwritten
 
 
-FrozenReason = Literal["zero-rate", "no-gradients", "zero-gradients", "not-trainable", "rebuilt"]
+FrozenReason = Literal["zero-rate", "no-gradients", "zero-gradients", "not-trainable", "rebuilt", "not-updated"]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,8 @@ import re
 from enum import Enum
 from functools import lru_cache
 
+COMPUTED_PSNR = "val_psnr_computed"  # the record's name for what tf.image.psnr returned
+
 
 class Kind(Enum):
     LOSS = "loss"
@@ -47,6 +49,18 @@ _KINDS = (
 @lru_cache(maxsize=1024)
 def kind_of(name: str) -> Kind:
     return next((kind for kind, pattern in _KINDS if re.search(pattern, name.lower())), Kind.OTHER)
+
+
+def shown(name: str) -> str:
+    return "tf.image.psnr" if name == COMPUTED_PSNR else name
+
+
+def loss_name(network: str) -> str:
+    return f"{network.removeprefix('self.')}_loss"
+
+
+def is_discriminator(network: str) -> bool:
+    return kind_of(loss_name(network)) is Kind.DISCRIMINATOR_LOSS
 
 
 def may_be_score(name: str) -> bool:

@@ -19,6 +19,7 @@ from tfcheck.agent.shortcuts import to_network
 class Keras2(Framework):
     def __init__(self, package: Any) -> None:
         layer = next(kind for kind in package.Model.__mro__ if kind.__name__ == "Layer")
+        self.network_types = (package.Model,)
         self._layer_module = sys.modules[layer.__module__]
 
     def weights(self, network: Any) -> list[Any]:

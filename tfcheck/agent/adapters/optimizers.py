@@ -49,6 +49,7 @@ def watch_updates(session: Session, base: type, name: str) -> None:
             attempt.in_update = False
         return result
 
+    session.optimizer_types += (base,)
     for kind in _with_subclasses(base):
         if name in vars(kind):
             session.hooks.wrap(kind, name, around, functools.partial(to_update, session, name == "apply_gradients"))

@@ -22,6 +22,7 @@ class TensorLayer(Framework):
 
     def __init__(self, package: Any) -> None:
         self._model, self._layer = package.models.Model, package.layers.Layer
+        self.network_types = (self._model,)
         self._node = sys.modules[self._layer.__module__].LayerNode
 
     def weights(self, network: Any) -> list[Any]:

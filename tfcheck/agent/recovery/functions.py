@@ -5,6 +5,7 @@ from __future__ import annotations
 import types
 from typing import TYPE_CHECKING, Any
 
+from tfcheck.agent.earlier_graphs import adopt
 from tfcheck.agent.frames import caller
 from tfcheck.agent.hooks import SHORT_WAYS, Args, Hooks, Kwargs
 from tfcheck.agent.internals import private, runs_eagerly, tf, tracing
@@ -84,6 +85,8 @@ class Functions:
             return original(*args, **kwargs)
         inputs = [*args[1], *(args[2] if len(args) > 2 else kwargs.get("captured_inputs", ()))]
         arguments, traits = len(args[1]), traits_of(function.graph)
+        if self._called and not traits.is_read:
+            session.guard("graphs traced earlier", adopt, session, function)
         session.guard("graphs", self._prepare, attempt, function, inputs, arguments)
         swapped = session.guard("drawing batches", self._draw, attempt, function, inputs) if traits.draws else None
         if isinstance(swapped, Exception):

@@ -22,7 +22,7 @@ class Traits:
         self.updates: dict[Any, None] = {}  # the groups of weights that it gives to optimizers
         self.seeds: set[tuple[int, int]] = set()  # of its random ops that keep their state in the kernel
         self.trains = self.calls_networks = self.xla = self.random = self.draws = False
-        self.writes = self.draws_any_size = False
+        self.is_read = self.writes = self.draws_any_size = False
         self.batch: int | None = None
         self.psnr_references: list[tuple[Any, float, str | None]] = []  # each an input, `max_val` and the line
         self.targets: list[tuple[Any, int]] = []  # of its gradients, each with the id of a weight
@@ -60,6 +60,7 @@ def being_traced() -> Iterator[Traits]:
 
 def read_ops(graph: Any) -> None:
     traits = traits_of(graph)
+    traits.is_read = True
     for op in graph.get_operations():
         kind = op.type
         if kind in DRAWS:

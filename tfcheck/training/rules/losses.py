@@ -22,6 +22,7 @@ LASTING_READINGS = 20
 PINNED_READINGS = 12
 # The generator's loss where the discriminator gives its images less than one chance in 20,000.
 SATURATED = 10
+HAS_WON = "The discriminator wins every time, so the generator learns little from it"
 GUESSING = (math.log(2), 2 * math.log(2))
 
 
@@ -30,14 +31,14 @@ def nan_loss(facts: TrainingFacts) -> Iterator[Finding]:
     first = min(lasting, key=lambda name: (is_validation(name), facts.bad_since[name][0]), default=None)
     seen = facts.non_finite
     step, place = facts.bad_since[first] if first else (None, None)
-    evidence = []
+    evidence, preposition = [], "at"
     if first:
         finite = [point.value for point in facts.series[first].detailed if math.isfinite(point.value)]
         before = f"; its last finite value was {finite[-1]:g}" if finite else " from its first reading"
         evidence.append(f"{first} is {facts.series[first].recent[-1].value}{before}")
     if seen:
         if seen.step is not None and (step is None or seen.step <= step):
-            step, place = seen.step, None
+            step, place, preposition = seen.step, None, "at" if seen.is_exact else "by"
         subject = f"The {seen.what}" + (f" of {seen.network}" if seen.network else "")
         evidence.append(seen.evidence or f"{subject} hold NaN or infinity")
         if seen.save_prevented:
@@ -46,7 +47,7 @@ def nan_loss(facts: TrainingFacts) -> Iterator[Finding]:
         subject = "The validation loss" if is_validation(first) else "The loss"
     else:
         return
-    when = f" at {place}" if place else f" at step {step:,}" if step is not None else ""
+    when = f" at {place}" if place else f" {preposition} step {step:,}" if step is not None else ""
     fix = (
         "Add an epsilon inside sqrt and log, take cross-entropy from logits, lower the learning rate or clip "
         "gradients, and scale the loss under float16. Resume from the last finite checkpoint: later ones are spoilt."
@@ -70,6 +71,10 @@ def _lasts(facts: TrainingFacts, name: str) -> bool:
     return bad >= BAD_READINGS or facts.ended
 
 
+def discriminator_has_won(facts: TrainingFacts) -> bool:
+    return any(finding.message == HAS_WON for finding in discriminator_collapse(facts))
+
+
 def discriminator_collapse(facts: TrainingFacts) -> Iterator[Finding]:
     yield from list(_collapse(facts)) or _collapse(TrainingFacts(facts.step_losses))
 
@@ -90,7 +95,7 @@ def _collapse(facts: TrainingFacts) -> Iterator[Finding]:
     has_won = has_trained and all(_persists(facts, _stretch_near(each, 0, WON)) for each in losses.values())
     if has_won or all(_wins_in_excerpt(facts, each, has_trained=has_trained) for each in losses):
         stretch = _stretch_near(points, 0, WON)
-        message = "The discriminator wins every time, so the generator learns little from it"
+        message = HAS_WON
         fix = "Pretrain the generator on pixel loss, lower the discriminator's learning rate, or smooth its labels."
     elif all(_is_guessing(facts, facts.series[each]) for each in losses):
         stretch = _guessing_stretch(points)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tfcheck.findings import Finding, Severity
 from tfcheck.training.facts import EXCERPT_READINGS, EXCERPT_STEPS, PsnrCall, TrainingFacts
-from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.names import Kind, is_validation, kind_of, shown
 from tfcheck.training.series import Point
 
 # Public reports of a broken run sit at 10-20 dB. Bicubic gives 22 dB or more on the usual sets at 4x.
@@ -18,6 +18,7 @@ FLAT_DB = 0.3
 VALIDATIONS = 6
 # PSNR printed for single batches says little until this many steps have passed.
 BATCH_STEPS = 300
+NEGATIVE_READINGS, NEGATIVE_DB = 4, -5
 LONG_RUN_STEPS = 10_000
 
 
@@ -36,6 +37,23 @@ def psnr_max_val(facts: TrainingFacts) -> Iterator[Finding]:
                 f"max_val is {call.max_val:g}, but the pixels {pixels}",
                 f"Pass max_val={span:g}, then measure saved checkpoints again.",
                 where=call.where,
+            )
+            return
+    yield from _negative_psnr(facts)
+
+
+def _negative_psnr(facts: TrainingFacts) -> Iterator[Finding]:
+    """For the calls that could not be seen. One that is also flat is a plateau, whose advice covers this."""
+    for name, series in facts.series.items():
+        values = [point.value for point in series.points]
+        is_negative = len(values) >= NEGATIVE_READINGS and all(value < NEGATIVE_DB for value in values)
+        if kind_of(name) is Kind.PSNR and is_validation(name) and is_negative and not any(metric_plateau(facts)):
+            yield Finding(
+                "psnr-max-val",
+                Severity.WARNING,
+                "PSNR is negative, so the errors are larger than max_val",
+                f"{shown(name)} has never reached {NEGATIVE_DB} dB in {series.count:,} readings",
+                "Give max_val the range of the pixels: with 255 in place of 1, PSNR reads 48 dB higher.",
             )
             return
 
@@ -75,12 +93,12 @@ def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
     beside = "far below what bicubic resizing usually gives"
     if facts.bicubic_psnr is not None:
         beside = f"below the {facts.bicubic_psnr:.1f} dB of bicubic resizing"
-    evidence = f"{name} went from {points[0].value:.2f} to {points[-1].value:.2f} over {facts.series[name].count:,} "
+    evidence = f"{shown(name)} went from {points[0].value:.2f} to {points[-1].value:.2f}"
     yield Finding(
         "metric-plateau",
         Severity.WARNING,
         f"PSNR is flat at {level:.1f} dB, {beside}",
-        "\n".join([evidence + "readings", *facts.plateau_clues]),
+        "\n".join([f"{evidence} over {facts.series[name].count:,} readings", *facts.plateau_clues]),
         "Training longer will not help. Check, in this order:\n"
         "1. that LR, HR, the network's output and max_val use one pixel range (0-1, -1..1 or 0-255);\n"
         "2. that each LR image is paired and cropped with its own HR image (`tfcheck data ROOT --deep`);\n"

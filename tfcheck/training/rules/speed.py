@@ -89,7 +89,7 @@ def _pipeline_fix(wait: InputWait) -> str:
         return "Load batches in the background: read files in a tf.data map with num_parallel_calls, then prefetch(2)."
     if wait.pipeline == "sequence":
         return "Give the Sequence workers: workers=4 in fit() on Keras 2, or in its constructor on Keras 3."
-    if wait.pipeline == "generator":
+    if wait.pipeline == "generator" and wait.parallel_map is not False:
         return "from_generator runs in one thread: yield file names, decode them in a parallel map, and prefetch(2)."
     changes = [
         change
@@ -99,7 +99,12 @@ def _pipeline_fix(wait: InputWait) -> str:
         )
         if not made
     ]
-    return f"In tf.data, {' and '.join(changes)}." if changes else "Keep the images on a local disk, or cache() them."
+    generator = " from_generator runs in one thread, so leave the work to the map." * (wait.pipeline == "generator")
+    return (
+        f"In tf.data, {' and '.join(changes)}.{generator}"
+        if changes
+        else "Keep the images on a local disk, or cache() them."
+    )
 
 
 def _printed_wait(facts: TrainingFacts) -> InputWait | None:

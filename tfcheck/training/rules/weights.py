@@ -8,18 +8,22 @@ from itertools import groupby
 
 from tfcheck.findings import Finding, Severity
 from tfcheck.training.facts import USUAL_EPOCH_STEPS, FrozenReason, FrozenWeights, TrainingFacts
-from tfcheck.training.names import Kind, is_validation, kind_of
+from tfcheck.training.names import Kind, is_discriminator, is_validation, kind_of
+from tfcheck.training.rules.losses import discriminator_has_won
 from tfcheck.training.series import Series
 
 REASONS: dict[FrozenReason | None, tuple[str, str]] = {
-    "zero-rate": ("its learning rate is 0", "Check the rate and its schedule: a decay may have reached 0."),
+    "zero-rate": (
+        "its learning rate is 0, or too small to move it",
+        "Check the rate, and its schedule or callback: a decay may have gone too far.",
+    ),
     "no-gradients": (
         "its gradients are None",
         "Compute the loss inside the tape from the network's output, with no NumPy, integer cast or stop_gradient "
         "between them, and ask for the gradients of that same network's weights.",
     ),
     "zero-gradients": (
-        "its gradients are all zero",
+        "its gradients are zero, or too small to move it",
         "Look for a loss weight of 0, rounding or clipping of the output, or a saturated last activation.",
     ),
     "not-trainable": (
@@ -30,6 +34,10 @@ REASONS: dict[FrozenReason | None, tuple[str, str]] = {
     "rebuilt": (
         "the step trains another copy of it",
         "Build the model once. Save it with save_weights(), and do not rebuild or reload it into a new object.",
+    ),
+    "not-updated": (
+        "no optimizer is given its weights any more",
+        "See that its step is still called, and that nothing has set its trainable to False.",
     ),
     None: (
         "",
@@ -45,7 +53,10 @@ ABRUPT = 0.003
 
 def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
     for frozen in facts.frozen:
-        yield _measured(frozen)
+        # A discriminator that has won has nothing left to learn, and its collapse is the finding.
+        is_spent = frozen.reason == "zero-gradients" and is_discriminator(frozen.network or "")
+        if not (is_spent and discriminator_has_won(facts)):
+            yield _measured(frozen)
     if facts.frozen:
         return
     losses = [name for name in facts.series if kind_of(name) is Kind.LOSS and not is_validation(name)]
@@ -66,8 +77,9 @@ def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
 
 def _measured(frozen: FrozenWeights) -> Finding:
     because, fix = REASONS[frozen.reason]
-    subject = f"The network {frozen.network}" if frozen.network else "A network"
-    state = "is not being trained" if frozen.step is None else f"stopped changing after step {frozen.step:,}"
+    name = frozen.network or ""
+    subject = f"T{name[1:]}" if name.startswith("the ") else f"The network {name}" if name else "A network"
+    state = "is not being trained" if frozen.step is None else f"has not changed since step {frozen.step:,}"
     evidence = frozen.evidence or "Its weights are the same from one check to the next"
     if frozen.just_before:
         evidence += f"\nJust before: {frozen.just_before}"
