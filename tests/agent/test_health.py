@@ -246,6 +246,15 @@ FAULTY = {
         "input-starved",
         "background",
     ),
+    "a slow pipeline that is distributed": (
+        """
+        def slow(row): return tf.numpy_function(lambda row: time.sleep(0.03) or row, [row], tf.float32)
+        data = tf.data.Dataset.from_tensor_slices(x).repeat(5).map(slow).batch(2)
+        for batch in tf.distribute.MirroredStrategy().experimental_distribute_dataset(data): traced(g, optimizer)
+        """,
+        "input-starved",
+        "In tf.data, pass num_parallel_calls",
+    ),
     "a slow pipeline under fit": (
         """
         def slow(row):

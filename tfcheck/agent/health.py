@@ -146,7 +146,7 @@ class Health:
                 step=watch.moved_at,
                 reason=_why_frozen(group, rate),
                 just_before=f"the save to {saves[-1]}" if saves else None,
-                evidence=f"none of its {len(before)} weights changed in {enough} updates or more, up to step {step}"
+                evidence=f"None of its {len(before)} weights changed in {enough} updates or more, up to step {step}"
                 + (f"; its learning rate is {rate:.3g}" if rate else ""),
             )
 

@@ -13,6 +13,8 @@ MOST_STAGES = 200
 def describe_source(source: Any) -> dict[str, Any]:
     if "tensorflow" in sys.modules and isinstance(source, tf.data.Dataset):
         return _describe_dataset(source)
+    if type(source).__name__ == "DistributedDataset" and hasattr(source, "_original_dataset"):
+        return {**_describe_dataset(source._original_dataset), "length": None}
     if any(kind.__name__ in ("Sequence", "PyDataset") and "keras" in kind.__module__ for kind in type(source).__mro__):
         return {"pipeline": "sequence"}
     # Any other `__len__` is the script's code, which is not ours to run.

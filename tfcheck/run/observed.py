@@ -16,7 +16,8 @@ from tfcheck.training.series import Series
 
 Event = dict[str, Any]
 STEPS_TO_JUDGE_WAITING = 10
-# Keras and eager slicing take up to about this long to hand over a batch that is ready.
+# Keras and eager slicing take up to about this long to hand over a batch that is ready, and a
+# distributed iterator as long for each replica.
 HANDOVER_SECONDS = 0.005
 LEAST_WAIT_SECONDS = 0.15
 MOST_LISTED = 100
@@ -85,7 +86,7 @@ class Observed:
             return None
         # The longest wait is left out of these tests: a cache that fills or a busy machine can make any one long.
         usual, compute = waited - phase["longest_wait_seconds"], phase["compute_seconds"]
-        if usual < max(HANDOVER_SECONDS * steps, LEAST_WAIT_SECONDS, 0.15 * compute) or not compute:
+        if usual < max(HANDOVER_SECONDS * self.replicas * steps, LEAST_WAIT_SECONDS, 0.15 * compute) or not compute:
             return None
         return InputWait(waited, phase["compute_seconds"], steps, **phase["pipeline"], gpu_use=self.gpu_use)
 
