@@ -123,6 +123,18 @@ def test_a_failure_at_any_op_of_a_settled_step_makes_each_update_once(tmp_path):
     assert set(results) == {"exact", "approximate"}
 
 
+def test_gradients_that_go_missing_in_a_settled_step_are_the_reason_given(tmp_path):
+    source = """
+        weights = g.trainable_weights + d.trainable_weights
+        for number in range(110):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(g(x) ** 2) + (tf.reduce_mean(d(x) ** 2) if number < 20 else 0.0)
+            g_optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights))
+    """
+    _, session, _ = seen(PRELUDE + textwrap.dedent(source), tmp_path / "train.py")
+    assert [(each["network"], each["reason"]) for each in session.events.named("frozen")] == [("d", "no-gradients")]
+
+
 def test_a_larger_input_gets_its_snapshot(tmp_path):
     source, path = PRELUDE + "for size in [4] * 8 + [8]: learn(x[:size])", tmp_path / "train.py"
     counting = Failure()

@@ -10,21 +10,22 @@ import threading
 import time
 from typing import Any, Callable
 
-PERIOD_SECONDS = 0.5
 MOST_WAITING = 10_000  # only reached while the supervisor is suspended
 
 
 class Outbox:
     """Collects events and hands them to `deliver`, together with whatever `poll` adds just before."""
 
-    def __init__(self, deliver: Callable[[list[dict[str, Any]]], None], lost: Callable[[], None]) -> None:
+    def __init__(
+        self, deliver: Callable[[list[dict[str, Any]]], None], lost: Callable[[], None], period_seconds: float = 0.5
+    ) -> None:
         self.poll: Callable[[], None] = lambda: None
         self._deliver, self._lost = deliver, lost
         self._waiting: collections.deque[dict[str, Any]] = collections.deque(maxlen=MOST_WAITING)
         self._sending = threading.Lock()
         self._open = True
         # Not a threading.Thread, which the script could list and try to join.
-        _thread.start_new_thread(self._keep_sending, ())
+        _thread.start_new_thread(self._keep_sending, (period_seconds,))
 
     def emit(self, event: str, **fields: Any) -> None:
         self._waiting.append({"event": event, "time": time.time(), **fields})
@@ -44,9 +45,9 @@ class Outbox:
     def close(self) -> None:
         self._open = False
 
-    def _keep_sending(self) -> None:
+    def _keep_sending(self, period_seconds: float) -> None:
         while self._open:
-            time.sleep(PERIOD_SECONDS)
+            time.sleep(period_seconds)
             self.flush()
 
 

@@ -77,7 +77,6 @@ class Health:
             self._sample(group, step)
         if not self._reported_non_finite:
             self._losses.send(self._trained.held)
-        self._trained.usual.clear()  # so that the next updates show whether they have gradients
         self._pixels.send_psnr()
         if self._trained.held and self._tells_memory:
             memory = usage(None)
@@ -132,6 +131,7 @@ class Health:
         watch.checksums = [zlib.crc32(read(each).tobytes()) for each in group.variables]
         if before is None:
             self.due = min(self.due, step + enough)
+            self._trained.usual.clear()  # so that the next update shows whether it has gradients
         elif before != watch.checksums:
             watch.sentinel = next(at for at, pair in enumerate(zip(before, watch.checksums)) if len(set(pair)) == 2)
             watch.last = read(group.variables[watch.sentinel]).tobytes()

@@ -200,10 +200,11 @@ class Steps:
             if loop.updates == 1:
                 self._count_step(loop)
             return
-        depth = self._batch_depth(loops)
-        loop = loops[depth] if loops else self._outside
+        depth, site = 0, _call_site()
+        if len(loops) > 1:
+            depth = self._batch_depth(loops)
+            loop, site = loops[depth], (*site, *(-inner.turn for inner in loops[depth + 1 :]))
         loop.updates += 1
-        site = (_call_site(), *(inner.turn for inner in loops[depth + 1 :]))
         if self._sites[0] != self.total:
             self._sites = (self.total, set())
         if loop is self._batch_loop and site not in self._sites[1]:

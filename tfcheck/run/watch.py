@@ -20,6 +20,7 @@ from tfcheck.run.record import Record
 from tfcheck.run.status import Status
 
 ON_OOM = ("auto", "exact", "stop")
+JUDGING_SECONDS = 2  # here the rules share the interpreter's lock with the training
 
 
 class Stopped(RuntimeError):
@@ -35,6 +36,7 @@ class Watch:
     @property
     def report(self) -> Report:
         """As things stand, within the block or after it."""
+        self._outbox.flush()
         return self._judge.report()
 
     def __enter__(self) -> Watch:
@@ -51,7 +53,7 @@ class Watch:
             record=folder,
             cpu_option="allow_cpu=True",
         )
-        self._outbox = Outbox(self._take, lambda: None)
+        self._outbox = Outbox(self._take, lambda: None, JUDGING_SECONDS)
         self._session = session = Session(self._outbox, self._on_oom, has_card and not self._allow_cpu, self._halt)
         # The networks outlive the block, so a normal end loses nothing.
         self._ending = Ending(session, str(folder), str(folder / "rescue"), expects_save=False)
