@@ -1,11 +1,13 @@
 """The silent failures of a run, from real training through the agent to the rules. Healthy runs raise no alarm."""
 
+import json
 import sys
 import textwrap
 
 import pytest
 
 from tests.agent.harness import Halted, agent, run_source
+from tfcheck.render.json import render_json
 from tfcheck.run.judge import Judge
 
 pytestmark = pytest.mark.tensorflow
@@ -386,6 +388,15 @@ def test_non_finite_weights_never_replace_a_good_checkpoint(save, tmp_path, monk
     assert [finding.code for finding in report.findings] == ["nan-loss"]
     assert good
     assert all((tmp_path / name).read_bytes() == content for name, content in good.items())
+
+
+def test_the_length_of_an_epoch_may_be_a_numpy_number(tmp_path, monkeypatch):
+    source = """
+        g.compile(optimizer, "mse")
+        g.fit(tf.data.Dataset.from_tensors((x, x[:, :1])).repeat(), steps_per_epoch=np.int64(5), epochs=2, verbose=0)
+    """
+    [phase] = json.loads(render_json(judged(source, tmp_path, monkeypatch)))["facts"]["phases"]
+    assert (phase["expected_steps"], phase["steps"]) == (5, 10)
 
 
 def test_other_files_may_be_written_after_the_weights_are_spoilt(tmp_path, monkeypatch):

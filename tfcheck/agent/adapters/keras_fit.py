@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any, Callable
 
@@ -101,7 +102,8 @@ class Fits:
         fit.lost_batches = self._session.lost_batches
         fit.batches = loop = Loop(fit.where, fit.data)
         loop.steps_per_turn = _steps_per_execution(fit.model)
-        loop.most_steps = params.get("steps") or loop.most_steps
+        # A script may give a NumPy number, or the float of `np.ceil`.
+        loop.most_steps = int(math.ceil(min(params.get("steps") or loop.most_steps, loop.most_steps)))
         steps.enter(loop)
 
     def _batch_begins(self, *_: Any) -> None:
@@ -137,4 +139,4 @@ class Fits:
 def _steps_per_execution(model: Any) -> int:
     """A number in Keras 3, and a variable in Keras 2, whose older releases keep it private."""
     steps = getattr(model, "_steps_per_execution", getattr(model, "steps_per_execution", None))
-    return 1 if steps is None else steps if isinstance(steps, int) else int(steps.numpy())
+    return 1 if steps is None else int(steps)
