@@ -89,6 +89,21 @@ HEALTHY = {
                 learn(d, d_optimizer)
         for number in tf.range(200): step(number)
     """,
+    "a long warm-up": """
+        for step in range(100):
+            optimizer.learning_rate = 1e-9 * step
+            traced(g, optimizer)
+    """,
+    "a slow load for samples, after the step": """
+        def load_data(): time.sleep(0.3)
+        for step in range(20):
+            traced(g, optimizer)
+            if step % 5 == 0: load_data()
+    """,
+    "a second batch that a network makes": """
+        def generate_fake_samples(): g(x); time.sleep(0.03)
+        for step in range(20): learn(g, optimizer); generate_fake_samples(); learn(d, d_optimizer)
+    """,
     "a rate that warms up from zero": """
         for step in range(150):
             optimizer.learning_rate = 0.01 * (step > 60)
@@ -153,6 +168,27 @@ FAULTY = {
         "optimizer.learning_rate = 0.0\nfor step in range(30): learn(g, optimizer)",
         "weights-frozen",
         "g ",
+    ),
+    "a rate that moves only the biases": (
+        "optimizer.learning_rate = 1e-12\nfor step in range(60): traced(g, optimizer)",
+        "weights-frozen",
+        "its learning rate is 1e-12",
+    ),
+    "a slow second batch in each step": (
+        """
+        def load_data(seconds): time.sleep(seconds)
+        for step in range(20): load_data(0); traced(g, optimizer); load_data(0.1); learn(d, d_optimizer)
+        """,
+        "input-starved",
+        "background",
+    ),
+    "the same from an iterator": (
+        """
+        batches = map(time.sleep, [0, 0.1] * 20)
+        for step in range(20): next(batches); traced(g, optimizer); next(batches); learn(d, d_optimizer)
+        """,
+        "input-starved",
+        "background",
     ),
     "gradients of zero": ("for step in range(30): traced(g, optimizer, 0.0)", "weights-frozen", "gradients are zero"),
     "stops after a save": (

@@ -42,7 +42,7 @@ def made_up(choose, depth=0, in_loop=False, in_function=False):
     """A block of nested loops, tapes, branches and jumps."""
     lines = []
     for _ in range(choose.randint(1, 3)):
-        kinds = ["add", "add", "draw"] + ["for", "while", "tape", "if", "try"] * (depth < 4)
+        kinds = ["add", "add", "draw", "load"] + ["for", "while", "tape", "if", "try"] * (depth < 4)
         kind = choose.choice(kinds + ["break", "continue"] * in_loop + ["return"] * in_function)
         loops = kind in ("for", "while")
         inner = textwrap.indent(made_up(choose, depth + 1, in_loop or loops, in_function), "    ") if depth < 4 else ""
@@ -51,6 +51,7 @@ def made_up(choose, depth=0, in_loop=False, in_function=False):
             {
                 "add": f"n = n * 3 % 101 + {choose.randrange(9)}; log.append(n)",
                 "draw": "n += next(numbers)",
+                "load": "get_batch = dict; n += get_batch(self=1, given=2)['self']",
                 "for": f"for i in range({choose.randrange(3)}):\n    log.append(i)\n{inner}{orelse}",
                 "while": f"while next(numbers) % 3 and len(log) < 200:\n    log.append(n)\n{inner}{orelse}",
                 "tape": f"with GradientTape() as tape:\n{inner}\ntape.gradient(n)",

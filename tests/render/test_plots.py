@@ -64,7 +64,7 @@ def test_values_are_grouped_by_what_they_measure():
     names = ["val_loss", "loss", "psnr", "val_psnr", "val_psnr_computed", "ssim", *(f"loss_{n}" for n in range(6))]
     run = plots(series={name: [[1, 1.0]] for name in names}, bicubic_psnr=25.0)
     assert [curve.name for curve in run.main[0].curves] == ["loss", "val_loss"]
-    assert [curve.name for curve in run.main[-1].curves] == ["psnr", "val_psnr", "bicubic, 25.00 dB on RGB"]
+    assert [curve.name for curve in run.main[-1].curves] == ["psnr", "val_psnr", "bicubic, 25.00 dB"]
     assert [plot.title for plot in run.further] == ["loss_5", "ssim"]
 
 

@@ -22,6 +22,7 @@ SOON_STEPS = 6  # after the start, a save or a suspicion
 # Updates that must change nothing before weights are called frozen. Loss scaling skips up to 24 while it settles.
 STILL_UPDATES, STILL_UPDATES_WITH_LOSS_SCALING = 10, 40
 LEAST_RATE = 1e-8  # a smaller update is lost in the rounding of a float32 weight
+LEAST_CHANGE = 1e-7  # between two samples
 
 
 class _Watch:
@@ -115,13 +116,16 @@ class Health:
         last, watch.last, watch.finite_at = watch.last, value.tobytes(), step
         if last is None:
             self.due = min(self.due, step + SOON_STEPS)
-        elif last != watch.last:
+        elif last == watch.last:
+            if not watch.frozen:
+                self._look_closer(group, watch, step)
+        elif watch.moved_at is not None or not _only_creeps(group, np.frombuffer(last, value.dtype), value):
             self._moved(group, watch, step)
-        elif not watch.frozen:
-            self._look_closer(group, watch, step)
+        elif not watch.frozen and _updates(group) >= PERIOD_STEPS:
+            self._froze(group, watch, f"A weight of it has moved by less than {LEAST_CHANGE:g} between any two checks")
 
     def _look_closer(self, group: Group, watch: _Watch, step: int) -> None:
-        updates, optimizer = _updates(group), group.optimizer()
+        updates = _updates(group)
         enough = STILL_UPDATES_WITH_LOSS_SCALING if group.scales_loss else STILL_UPDATES
         if watch.checksums is not None and updates - watch.updates_then < enough:
             # A network that rests by turns is not being updated, and is no suspect.
@@ -137,18 +141,21 @@ class Health:
             watch.last = read(group.variables[watch.sentinel]).tobytes()
             self._moved(group, watch, step)
         else:
-            watch.frozen = True
-            rate = _rate(optimizer)
-            saves = [path for at, path in self._saves if at == watch.moved_at]
-            self._emit(
-                "frozen",
-                network=group.name,
-                step=watch.moved_at,
-                reason=_why_frozen(group, rate),
-                just_before=f"the save to {saves[-1]}" if saves else None,
-                evidence=f"None of its {len(before)} weights changed in {enough} updates or more, up to step {step}"
-                + (f"; its learning rate is {rate:.3g}" if rate else ""),
-            )
+            self._froze(group, watch, f"None of its {len(before)} weights changed in {enough} updates or more")
+
+    def _froze(self, group: Group, watch: _Watch, evidence: str) -> None:
+        watch.frozen = True
+        rate = _rate(group.optimizer())
+        saves = [path for at, path in self._saves if at == watch.moved_at]
+        self._emit(
+            "frozen",
+            network=group.name,
+            step=watch.moved_at,
+            reason=_why_frozen(group, rate),
+            just_before=f"the save to {saves[-1]}" if saves else None,
+            evidence=f"{evidence}, up to step {self._steps.total}"
+            + (f"; its learning rate is {rate:.3g}" if rate else ""),
+        )
 
     def _moved(self, group: Group, watch: _Watch, step: int) -> None:
         if watch.frozen:
@@ -190,6 +197,12 @@ def _updates(group: Group) -> int:
         if counter is not None
         else group.applied
     )
+
+
+def _only_creeps(group: Group, before: Any, now: Any) -> bool:
+    """A bias that starts at 0 records updates that are lost on every other weight."""
+    rate = _rate(group.optimizer()) if np.abs(now.ravel() - before).max() < LEAST_CHANGE else None
+    return rate is not None and rate < LEAST_RATE
 
 
 def _why_frozen(group: Group, rate: float | None) -> str | None:

@@ -20,6 +20,7 @@ MODULES = {
     "execute": ("eager.execute",),
     "func_graph": ("framework.func_graph",),
     "function": ("eager.def_function",),
+    "iterators": ("data.ops.iterator_ops",),
     "native": ("pywrap_tfe", "pywrap_tensorflow"),
     "op_registry": ("framework.op_def_registry",),
     "ops": ("framework.ops",),

@@ -1,4 +1,4 @@
-"""The pixels that a run works on: their range in a real batch, and what `tf.image.psnr` is told and returns."""
+"""The pixels that a run works on: LR against HR in a real batch, and what `tf.image.psnr` is told and returns."""
 
 from __future__ import annotations
 
@@ -9,11 +9,15 @@ from tfcheck.agent.frames import caller
 from tfcheck.agent.hooks import Emit
 from tfcheck.agent.internals import has_values, is_eager, is_tensor, np, tf, value_count
 from tfcheck.agent.recovery.graphs import traits_of
+from tfcheck.agent.references import References
 from tfcheck.agent.steps import Steps
 
 KEEP_VALUES = ("Identity", "Cast", "Reshape", "Squeeze", "ExpandDims", "EnsureShape", "StopGradient")
 MOST_WAITING = 1000
 LARGEST_BATCH_VALUES = 1 << 26  # more is a whole data set, perhaps one mapped from the disk
+MOST_COMPARED = 16
+# True pairs correlate by 0.9 or more, noisy ones by 0.7. A patch with less contrast, for its batch, shows only noise.
+LEAST_CORRELATION, LEAST_CONTRAST = 0.5, 0.06
 
 
 class Pixels:
@@ -21,6 +25,7 @@ class Pixels:
         self._emit, self._steps = emit, steps
         self._results: list[tuple[int, Any]] = []
         self._sites: set[str | None] = set()
+        self._references = References(emit)
 
     def first_batch(self, values: Sequence[Any]) -> None:
         images = [each for each in values if has_values(each) and len(each.shape) == 4]
@@ -29,7 +34,10 @@ class Pixels:
             return
         low, high = images
         if low.shape[0] == high.shape[0] and low.shape[2] < high.shape[2]:
-            self._emit("batch", lr=_range(low), hr=_range(high))
+            low, high = np.asarray(low), np.asarray(high)
+            scale, lr, hr = _scale(low.shape, high.shape), _range(low), _range(high)
+            alike = _alike(low[:MOST_COMPARED], high[:MOST_COMPARED], scale) if scale else []
+            self._emit("batch", lr=lr, hr=hr, scale=scale, compared=len(alike), unlike=alike.count(False))
 
     def saw_psnr(self, result: Any, images: list[Any], max_val: Any) -> None:
         if not is_eager(result):
@@ -38,6 +46,7 @@ class Pixels:
         if len(self._results) < MOST_WAITING:
             self._results.append((self._steps.total, result))
         where = caller()
+        self._references.saw(where, self._steps.total, images, max_val)
         if where not in self._sites:
             self._sites.add(where)
             # Integer images are scaled by their type, whatever `max_val` says.
@@ -48,9 +57,10 @@ class Pixels:
                 self._psnr_call(reference, max_val, where)
 
     def graph_begins(self, graph: Any, inputs: list[Any], drawn: dict[int, Any]) -> None:
-        """At a graph's first run, read those of its inputs that go to `tf.image.psnr` unchanged."""
-        given = {id(slot): value for slot, value in zip(graph.inputs, inputs)}
-        for source, max_val, where in traits_of(graph).psnr_references:
+        """At a graph's first runs, read those of its inputs that go to `tf.image.psnr` unchanged."""
+        traits, given = traits_of(graph), {id(slot): value for slot, value in zip(graph.inputs, inputs)}
+        traits.validates = False
+        for source, max_val, where in traits.psnr_references:
             if source.op.type == "IteratorGetNext":
                 handle = given.get(id(source.op.inputs[0]))
                 batch = None if handle is None else drawn.get(handle._id)
@@ -58,7 +68,10 @@ class Pixels:
             else:
                 reference = given.get(id(source))
             if reference is not None and is_eager(reference) and value_count(reference.shape):
-                self._psnr_call(reference, max_val, where)
+                if not traits.runs:
+                    self._psnr_call(reference, max_val, where)
+                if not traits.trains and self._references.saw(where, self._steps.total, [reference], max_val):
+                    traits.validates = True
 
     def graph_nested(self, graph: Any, arguments: Sequence[Any]) -> None:
         """A graph is called in another that is being traced."""
@@ -72,6 +85,7 @@ class Pixels:
     def send_psnr(self) -> None:
         """The mean of what was computed after each step. Results are read only now, so that no device waits."""
         unfinished = self._steps.total if self._steps.in_step else None
+        self._references.send(unfinished)
         by_step: dict[int, list[float]] = collections.defaultdict(list)
         for at, result in self._results:
             if at != unfinished:
@@ -97,6 +111,24 @@ class Pixels:
 def _range(image: Any) -> list[float]:
     pixels = np.asarray(image)
     return [float(pixels.min()), float(pixels.max())]
+
+
+def _scale(low: Sequence[int], high: Sequence[int]) -> int | None:
+    """Of a batch whose channels come last."""
+    scale = high[2] // low[2]
+    return scale if (low[1] * scale, low[2] * scale) == (high[1], high[2]) and high[3] <= 4 else None
+
+
+def _alike(low: Any, high: Any, scale: int) -> list[bool]:
+    """For each pair with enough contrast to tell, whether it shows one picture, on whatever ranges."""
+    count, height, width, _ = low.shape
+    blocks = high.reshape(count, height, scale, width, -1)
+    with np.errstate(all="ignore"):
+        grey = low.mean(3, dtype="float32"), blocks.mean((2, 4), dtype="float32")
+        small, shrunk = (each - each.mean((1, 2), keepdims=True) for each in grey)
+        correlations = (small * shrunk).mean((1, 2)) / small.std((1, 2)) / shrunk.std((1, 2))
+        is_clear = shrunk.std((1, 2)) > LEAST_CONTRAST * (float(high.max()) - float(high.min()))
+        return [bool(each >= LEAST_CORRELATION) for each in correlations[is_clear]]
 
 
 def _input_behind(tensor: Any) -> Any:

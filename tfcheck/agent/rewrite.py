@@ -19,6 +19,7 @@ BUILTINS = "(lambda: 0).__builtins__" if sys.version_info >= (3, 10) else "__imp
 HOOK = BUILTINS + ".get('__tfcheck__', lambda *given: given[-1])"
 JUMP = "__tfcheck_jump__"
 DRAWS = {"get_next", "__next__", "next"}
+LOADS = re.compile("(load|get|next|read|fetch|random|sample|generate).*(batch|data|im(a?ge?)?s|patch|samples)", re.I)
 # Compilers that read bytecode accept none of our calls.
 COMPILED = re.compile("jit|vectorize|numba|stencil")
 
@@ -81,6 +82,8 @@ class _Scope(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node.func, "id", None) == "next" or getattr(node.func, "attr", None) in DRAWS:
             node.func = _call("'draw'", node.func)
+        elif not self._in_region and LOADS.search(_function_name(node)):
+            node.func = _call("'load'", node.func)
         return node
 
     def visit_With(self, node: ast.With | ast.Expr) -> ast.AST:

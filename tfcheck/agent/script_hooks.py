@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from threading import get_ident
 from typing import Any, Callable
 
 from tfcheck.agent.internals import in_function, tracing
@@ -27,15 +28,19 @@ def script_hook(session: Session) -> Callable[..., Any]:
             guard("counters", steps.test, where)
         return condition
 
+    def load(function: Any) -> Any:
+        return steps.loader(function) if session.attempt is None and get_ident() == session.thread else function
+
     def draw(function: Any) -> Any:
         attempt = session.current_attempt()
-        return function if attempt is None or tracing() else functools.partial(attempt.draw, function)
+        return load(function) if attempt is None or tracing() else functools.partial(attempt.draw, function)
 
     handlers: dict[str, Callable[..., Any]] = {
         "for": each,
         "while": test,
         "leave": lambda where: guard("counters", steps.leave_while, where),
         "draw": draw,
+        "load": load,
         "overwrites": session.saves.overwrites,
         **{name: getattr(eager, name) for name in ("begin", "keep", "has", "kept", "failed", "end")},
     }

@@ -54,6 +54,7 @@ class Session:
         self.frameworks: list[Framework] = []
         self.optimizer_types: tuple[type, ...] = ()
         self.frameworks_ready = self.other_workers = self.short_of_memory = False
+        self.sees_loops = True  # the script's modules are rewritten
         self.unrecovered: tuple[int, dict[str, Any]] | None = None  # the id of the error, and what is known of it
         self.before_rebuilding: Callable[[], None] = self.trained.let_go
         self.batch: int | None = None

@@ -6,6 +6,7 @@ A step is one turn of the batch loop, however many updates it makes. The loop ar
 from __future__ import annotations
 
 import collections
+import functools
 import sys
 from inspect import CO_OPTIMIZED
 from threading import get_ident
@@ -99,6 +100,10 @@ class Steps:
         self._sites: tuple[int, set[Any]] = (0, set())  # a step, and from where it has made updates
         self._turn_began = perf_counter()
         self._work_began: float | None = None  # 0 where the wait before it cannot be seen
+        self._later_wait = (
+            0.0  # for batches drawn since the work began, until an update shows that they were trained on
+        )
+        self._drawn: tuple[float, dict[str, Any] | None] | None = None  # the latest from `tf.data`, and its pipeline
 
     @property
     def in_step(self) -> bool:
@@ -169,7 +174,7 @@ class Steps:
         elif loop.phases:
             self._count_epochs(loop)
         if loop.updated:
-            self._turn_began, self._work_began = perf_counter(), None
+            self._turn_began, self._work_began, self._later_wait = perf_counter(), None, 0.0
         loop.turn += 1
         loop.updates = 0
 
@@ -190,8 +195,28 @@ class Steps:
         if self._work_began is None:
             self._work_began = perf_counter() if measurable else 0
 
+    def loader(self, function: Any) -> Any:
+        """Stands in for a function that gives a batch. A step that trains two networks often calls it twice."""
+        return functools.partial(self._load, function) if self._work_began else function
+
+    def _load(self, *given: Any, **kwargs: Any) -> Any:
+        turn_began, work_began, self._work_began, began = self._turn_began, self._work_began, None, perf_counter()
+        try:
+            return given[0](*given[1:], **kwargs)
+        finally:
+            if self._turn_began == turn_began:
+                # It may go on to run a network, which is no wait.
+                self._later_wait += (perf_counter() if self._work_began is None else self._work_began or began) - began
+                self._work_began = work_began
+
+    def drew(self, seconds: float, pipeline: dict[str, Any] | None) -> None:
+        """For a loop that cannot be seen. Only the last batch before a step is its own, and not validation's."""
+        self._drawn = (seconds, pipeline)
+
     def update(self) -> None:
         """A piece of a step has finished: a gradient was taken, or weights were updated."""
+        if self._later_wait and self._work_began:
+            self._work_began, self._later_wait = self._work_began + self._later_wait, 0.0
         loops = self._running[get_ident()]
         loop = loops[-1] if loops else self._outside
         # As many updates as have made one step before need no walk of the stack to tell them apart.
@@ -229,10 +254,12 @@ class Steps:
         loop, self._batch_loop = self._batch_loop, None
         if loop is None:
             return
-        now = perf_counter()
+        now, arrived = perf_counter(), self._work_began
+        if loop is self._outside:
+            arrived, self._drawn = self._drawn and self._turn_began + self._drawn[0], None
         # An epoch's first step also fills buffers, and no turn was timed before it.
         if loop.steps > 1 and not self.replayed:
-            loop.phase.times.append((self._turn_began, None if loop is self._outside else self._work_began, now))
+            loop.phase.times.append((self._turn_began, arrived, now))
         self._turn_began, self._work_began, self.replayed = now, None, False
         self._stepped()
 
@@ -261,6 +288,8 @@ class Steps:
             phase = Phase(self.phases[-1].number + 1 if self.phases else 1, loop.where, self.total)
             self.phases = [*self.phases[1 - MOST_PHASES :], phase]
             described = self._guard("pipelines", self._describe, loop.source) or {}
+            if loop is self._outside and self._drawn:
+                described = {"pipeline": "tf.data", **(self._drawn[1] or {}), "length": None}
             length = described.pop("length", None)
             phase.expected_steps = loop.most_steps if loop.most_steps < sys.maxsize else length
             phase.pipeline = described

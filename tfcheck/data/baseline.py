@@ -15,7 +15,7 @@ from tfcheck.data import official
 from tfcheck.data.folders import Folder
 from tfcheck.data.images import read_image
 from tfcheck.data.layout import Layout, find_layout
-from tfcheck.data.names import BICUBIC, VALID
+from tfcheck.data.names import BICUBIC, VALID, is_degraded
 from tfcheck.data.pair import judge_pair
 from tfcheck.data.pixels import Floats, Pixels
 from tfcheck.data.resample import shrink
@@ -34,6 +34,7 @@ class Baseline(NamedTuple):
 
     folder: str
     scale: int
+    is_bicubic: bool  # the LR images are not blurred, noisy or the like
     images: int
     psnr_y: float
     psnr_rgb: float
@@ -49,6 +50,8 @@ class Source(NamedTuple):
 def bicubic_baseline(root: str | Path, *, scale: int | None = None, limit: int | None = None) -> Baseline | None:
     """PSNR on the main validation set, or on `limit` pairs spread evenly over it. None if there is no sound pair."""
     for source in validation_sources(find_layout(Path(root), scale))[:1]:
+        if scale and source.scale != scale:
+            source = Source(source.folder, scale, [(hr, None) for hr, _ in source.pairs])
         step = max(1, len(source.pairs) / limit) if limit else 1
         sample = [source.pairs[int(index * step)] for index in range(round(len(source.pairs) / step))]
         return measure(source._replace(pairs=sample), no_progress, ssim=False)
@@ -77,7 +80,9 @@ def measure(source: Source, progress: Progress, *, ssim: bool = True) -> Baselin
     if not scores:
         return None
     psnr_y, psnr_rgb, ssim_y = (round(fmean(column), 4) for column in zip(*scores))
-    return Baseline(source.folder.name, source.scale, len(scores), psnr_y, psnr_rgb, ssim_y if ssim else None)
+    is_bicubic = source.pairs[0][1] is None or not is_degraded(source.folder.label.track)
+    ssim_or_none = ssim_y if ssim else None
+    return Baseline(source.folder.name, source.scale, is_bicubic, len(scores), psnr_y, psnr_rgb, ssim_or_none)
 
 
 def _score(hr_path: str, lr_path: str | None, source: Source, ssim: bool) -> tuple[float, float, float] | None:

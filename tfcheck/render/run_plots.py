@@ -71,7 +71,7 @@ class RunPlots:
             caption += ". No baseline was measured: tfcheck run --data ROOT does that"
         else:
             level = [(0, baseline), (int(self._steps.high), baseline)]
-            curves.append(Curve(f"bicubic, {baseline:.2f} dB on RGB", "baseline", [level]))
+            curves.append(Curve(f"bicubic, {baseline:.2f} dB", "baseline", [level]))
         return [Plot("PSNR, dB", caption, curves, self._steps, value_axis(_values_of(curves)))]
 
     def _step_time(self) -> list[Plot]:

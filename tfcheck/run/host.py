@@ -1,4 +1,4 @@
-"""The host memory of the script's process, which only a parent can see run out."""
+"""The host memory of the script's process. Only a parent can see it run out."""
 
 from __future__ import annotations
 
@@ -54,9 +54,10 @@ class Host:
             if step and (not self.resident.count or step > self.resident.recent[-1].step):
                 self.resident.add(step, resident)
 
-    def look_closer(self) -> None:
-        """What costs too much for every sample."""
+    def read_swap(self) -> None:
         self._swapped = _number(Path(f"/proc/{self._pid}/status"), r"VmSwap:\s*(\d+) kB", 1024)
+
+    def find_descendants(self) -> None:
         with contextlib.suppress(psutil.Error):
             self._descendants = self._process.children(recursive=True)
 

@@ -15,6 +15,8 @@ from typing import Any
 from tfcheck.counters.totals import judge_totals
 from tfcheck.findings import Finding, NotChecked, Report, Severity
 from tfcheck.run import device, rules
+from tfcheck.run.bicubic import Bicubic
+from tfcheck.run.host import Host
 from tfcheck.run.observed import Observed, fact
 from tfcheck.run.summary import eta_seconds, sections
 from tfcheck.training.facts import OutOfMemory
@@ -34,7 +36,7 @@ class Judge:
     environ: Mapping[str, str]
     has_card: bool
     allow_cpu: bool = False
-    data: Path | None = None
+    bicubic: Bicubic = dataclasses.field(default_factory=Bicubic)
     record: Path | None = None
     cpu_option: str = "--allow-cpu"
     started: float = dataclasses.field(default_factory=time.time)
@@ -43,14 +45,18 @@ class Judge:
     rescues: list[dict[str, Any]] = dataclasses.field(default_factory=list)  # of earlier starts
     changes: list[str] = dataclasses.field(default_factory=list)  # how the run differs from a plain one
     extra: list[Finding] = dataclasses.field(default_factory=list)
-    not_checked: list[NotChecked] = dataclasses.field(default_factory=list)
     resident: Series = dataclasses.field(default_factory=Series)
-    bicubic_psnr: float | None = None
     why_no_gpu: Finding | None = None
     other_users: Finding | None = None  # of the card, when its memory ran out
     no_restart: str | None = None
     status: str = "running"
     exit_status: int | None = None
+
+    def look_at(self, host: Host) -> None:
+        """The readings of the machine that are taken for each report."""
+        host.read_swap()
+        self.run.gpu_use = device.gpu_use() if self.device == "GPU" else None
+        self.run.training.host_memory = host.facts(None, self.run.steps > 0)
 
     def report(self) -> Report:
         facts = self.facts()
@@ -81,7 +87,7 @@ class Judge:
             "gpu_use": run.gpu_use,
             "resident_bytes": self.resident.latest,
             "device_peak_bytes": run.device_memory["device_peak_bytes"].latest,
-            "bicubic_psnr": self.bicubic_psnr,
+            "bicubic_psnr": self.bicubic.to_beat(run),
             "recoveries": [*self.restarts, *run.recoveries],
             "last_save": run.last_save and {name: run.last_save[name] for name in ("step", "path")},
             "rescues": [{name: each[name] for name in ("step", "paths", "lines")} for each in rescues],
@@ -101,7 +107,7 @@ class Judge:
         cause = self._why_on_cpu(failure)
         if run.placement and run.placement["gpus"] and not (self.allow_cpu and self.device == "CPU"):
             facts.placement = facts.placement or device.beside_gpu(run.placement, run.modules)
-        facts.bicubic_psnr = self.bicubic_psnr
+        facts.bicubic_psnr, facts.bicubic_at_most = self.bicubic.to_beat(run), self.bicubic.at_most(run)
         facts.out_of_memory = self._out_of_memory(failure) if failure and not self.other_users else None
         if facts.host_memory and self.no_restart:
             facts.host_memory = dataclasses.replace(facts.host_memory, signs=(f"No restart: {self.no_restart}",))
@@ -154,10 +160,10 @@ class Judge:
 
         findings = explain(traceback)
         size = re.search(r"Invalid PNG (?:data|header), (?:data )?size (\d+)", traceback)
-        if size and self.data:
+        if size and self.bicubic.root:
             from tfcheck.data.lookup import images_of_size
 
-            paths = tuple(map(str, images_of_size(self.data, int(size[1]))))
+            paths = tuple(map(str, images_of_size(self.bicubic.root, int(size[1]))))
             return [
                 dataclasses.replace(each, paths=paths) if each.code == "corrupt-image" else each for each in findings
             ]
@@ -165,7 +171,7 @@ class Judge:
 
     def _not_checked(self) -> Iterator[NotChecked]:
         run = self.run
-        yield from self.not_checked
+        yield from self.bicubic.not_checked(run)
         yield from (NotChecked(probe, f"tfcheck's own probe failed: {error}") for probe, error in run.faults.items())
         if self.status != "running":
             if run.turns.adversarial and run.step_losses.lacks_discriminator(run.training.series):

@@ -10,7 +10,7 @@ from tfcheck.logs.progress import read_progress
 from tfcheck.run.step_losses import StepLosses
 from tfcheck.run.thinning import Thinning
 from tfcheck.run.turns import Turns
-from tfcheck.training.facts import FrozenWeights, InputWait, NonFinite, PsnrCall, Retracing, TrainingFacts
+from tfcheck.training.facts import Batch, FrozenWeights, InputWait, NonFinite, PsnrCall, Retracing, TrainingFacts
 from tfcheck.training.names import COMPUTED_PSNR
 from tfcheck.training.series import Series
 
@@ -38,6 +38,8 @@ class Observed:
         self.device_memory = {"device_bytes": Series(), "device_peak_bytes": Series()}
         self.batch_sizes: list[int] = []
         self.replicas = 1
+        self.scale: int | None = None
+        self.references: list[list[dict[str, Any]]] = []  # the images of each validation that is always the same
         self.placement: Event | None = None
         self.recoveries: list[dict[str, Any]] = []
         self.written_folders: list[str] = []
@@ -151,10 +153,10 @@ class Observed:
         self.batch_sizes, self.replicas = event["sizes"], event["replicas"]
 
     def _on_batch(self, event: Event) -> None:
-        (lr_low, lr_high), (hr_low, hr_high) = event["lr"], event["hr"]
-        if min(lr_high, hr_high) > 0 and (max(lr_high / hr_high, hr_high / lr_high) > 20):
-            clue = f"LR pixels span {lr_low:.3g} to {lr_high:.3g}, and HR pixels {hr_low:.3g} to {hr_high:.3g}"
-            self.training.plateau_clues[:] = [clue]
+        self.training.batch, self.scale = fact(Batch, event), event["scale"] or self.scale
+
+    def _on_references(self, event: Event) -> None:
+        self.references.append(event["images"])
 
     def _on_placement(self, event: Event) -> None:
         before = self.placement["ops"] if self.placement else {}

@@ -30,6 +30,7 @@ ROUTINE = (
     "thawed",
     "retracing",
 )
+UNRECORDED = ("printed", "losses", "references")
 SUMMARY_SHARE = 0.001  # of one core, for judging and writing
 SHORTEST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 2, 30
 
@@ -83,7 +84,7 @@ class Record:
 
     def _keeps(self, kind: str) -> bool:
         count = self._counts[kind] = self._counts.get(kind, 0) + 1
-        return kind not in ("printed", "losses") and count % (1 << (count // ALL_KEPT).bit_length()) == 0
+        return kind not in UNRECORDED and count % (1 << (count // ALL_KEPT).bit_length()) == 0
 
 
 def finite(value: Any) -> Any:

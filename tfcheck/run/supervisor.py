@@ -9,9 +9,10 @@ import time
 from typing import Any
 
 from tfcheck.env.for_run import other_users
-from tfcheck.findings import CannotCheck, NotChecked, Report
-from tfcheck.run import device, restart, rules
+from tfcheck.findings import CannotCheck, Report
+from tfcheck.run import restart, rules
 from tfcheck.run.batch_size import overridden
+from tfcheck.run.bicubic import Bicubic
 from tfcheck.run.child import Child, Event
 from tfcheck.run.host import Host
 from tfcheck.run.judge import Judge
@@ -21,7 +22,6 @@ from tfcheck.run.status import Status
 from tfcheck.run.summary import status_line
 
 SAMPLE_SECONDS, STATUS_SECONDS = 0.25, 1.0
-BASELINE_PAIRS = 25
 
 
 class Supervisor:
@@ -34,7 +34,7 @@ class Supervisor:
             starter.environ,
             starter.has_card,
             options.allow_cpu,
-            options.data,
+            Bicubic(options.data),
             self._record.folder,
             changes=starter.changes,
         )
@@ -46,7 +46,7 @@ class Supervisor:
         judge = self._judge
         for change in judge.changes:
             self._status.say(change)
-        threading.Thread(target=self._prepare, daemon=True).start()
+        threading.Thread(target=self._carefully, args=(self._warn_early,), daemon=True).start()
         while True:
             host = Host(child.process.pid)
             with child.passing_signals():
@@ -58,6 +58,7 @@ class Supervisor:
             started = time.time()
             child = self._starter.start()
         judge.exit_status = self._conclude(status, killed is not None, child.signalled)
+        judge.bicubic.finish(judge.run)
         return self._record.update(judge.report), judge.exit_status
 
     def _follow(self, child: Child, host: Host) -> int:
@@ -98,9 +99,8 @@ class Supervisor:
             self._status_due = now + STATUS_SECONDS
             self._status.show(status_line(self._judge.facts()))
         if self._record.is_due(events):
-            host.look_closer()
-            run.gpu_use = device.gpu_use() if self._judge.device == "GPU" else None
-            run.training.host_memory = host.facts(None, run.steps > 0)
+            host.find_descendants()
+            self._judge.look_at(host)
             report = self._record.update(self._judge.report)
             if not run.error and not run.stopped:
                 self._status.announce(report)
@@ -112,12 +112,6 @@ class Supervisor:
             if event["event"] == "out-of-memory":
                 self._status.say(f"memory ran out at {event['where']}; replaying with less")
 
-    def _prepare(self) -> None:
-        """Work that the script need not wait for."""
-        self._carefully(self._warn_early)
-        if self._judge.data:
-            self._carefully(self._measure_baseline)
-
     def _warn_early(self) -> None:
         from tfcheck.counters.source import advisory_findings
 
@@ -126,17 +120,6 @@ class Supervisor:
             for finding in advisory_findings(script, self._starter.options.arguments) if script else ():
                 if finding.code == "nothing-saved":
                     self._status.say(f"{finding.where}: warning: {finding.message} [{finding.code}]")
-
-    def _measure_baseline(self) -> None:
-        from tfcheck.data.baseline import bicubic_baseline
-
-        judge = self._judge
-        baseline = bicubic_baseline(judge.data or "", limit=BASELINE_PAIRS)
-        if baseline is None:
-            judge.not_checked.append(NotChecked("bicubic baseline", f"{judge.data} has no sound validation pair"))
-        else:
-            # Scripts measure on RGB far more often than on Y, and it is the lower bar of the two.
-            judge.bicubic_psnr = baseline.psnr_rgb
 
     def _restart(self, host: Host, started: float, killed: tuple[str, bool] | None) -> bool:
         judge, starter = self._judge, self._starter

@@ -14,7 +14,9 @@ from tfcheck.agent.ending import Ending
 from tfcheck.agent.loader import Finder
 from tfcheck.agent.session import ADAPTERS, Session
 from tfcheck.env.for_run import machine_has_gpu
-from tfcheck.findings import Report
+from tfcheck.findings import CannotCheck, Report
+from tfcheck.run.bicubic import Bicubic
+from tfcheck.run.host import Host
 from tfcheck.run.judge import Judge
 from tfcheck.run.record import Record
 from tfcheck.run.status import Status
@@ -30,8 +32,8 @@ class Stopped(RuntimeError):
 class Watch:
     active = False
 
-    def __init__(self, out: Path | None, allow_cpu: bool, on_oom: str, show: bool) -> None:
-        self._out, self._allow_cpu, self._on_oom, self._show = out, allow_cpu, on_oom, show
+    def __init__(self, out: Path | None, data: Path | None, allow_cpu: bool, on_oom: str, show: bool) -> None:
+        self._out, self._data, self._allow_cpu, self._on_oom, self._show = out, data, allow_cpu, on_oom, show
 
     @property
     def report(self) -> Report:
@@ -43,18 +45,21 @@ class Watch:
         if Watch.active:
             raise RuntimeError("tfcheck.watch() is already watching. Use one block around all the training.")
         self._record, self._status, has_card = Record(self._out), Status(), machine_has_gpu()
-        folder = self._record.folder
+        folder, self._host = self._record.folder, Host(os.getpid())
         self._judge = Judge(
             "tfcheck.watch()",
             sys.executable,
             dict(os.environ),
             has_card,
             self._allow_cpu,
+            Bicubic(self._data),
             record=folder,
+            resident=self._host.resident,
             cpu_option="allow_cpu=True",
         )
         self._outbox = Outbox(self._take, lambda: None, JUDGING_SECONDS)
         self._session = session = Session(self._outbox, self._on_oom, has_card and not self._allow_cpu, self._halt)
+        session.sees_loops = False
         # The networks outlive the block, so a normal end loses nothing.
         self._ending = Ending(session, str(folder), str(folder / "rescue"), expects_save=False)
         self._finder = Finder(ADAPTERS, lambda: session.guard("frameworks", session.adapt), None)
@@ -79,6 +84,7 @@ class Watch:
             Watch.active = False
         endings: dict[Any, str] = {Stopped: "stopped", KeyboardInterrupt: "interrupted", None: "finished"}
         self._judge.status = endings.get(kind, "failed")
+        self._judge.bicubic.finish(self._judge.run)
         report = self.report
         self._record.summarise(report)
         if self._show:
@@ -91,7 +97,10 @@ class Watch:
         self._record.add(events)
         for event in events:
             self._judge.run.add(event)
-        if self._record.is_due(events) and not self._judge.run.ended:
+        run = self._judge.run
+        self._host.sample(run.steps, run.training_began)
+        if self._record.is_due(events) and not run.ended:
+            self._judge.look_at(self._host)
             self._status.announce(self._record.update(self._judge.report))
 
     def _halt(self, reason: str) -> NoReturn:
@@ -104,7 +113,12 @@ class Watch:
 
 
 def watch(
-    out: str | os.PathLike[str] | None = None, *, allow_cpu: bool = False, on_oom: str = "auto", show: bool = True
+    out: str | os.PathLike[str] | None = None,
+    *,
+    data: str | os.PathLike[str] | None = None,
+    allow_cpu: bool = False,
+    on_oom: str = "auto",
+    show: bool = True,
 ) -> Watch:
     """Watch the `fit` calls and `tf.function` steps of a `with` block, and carry them through out-of-memory errors.
 
@@ -114,7 +128,9 @@ def watch(
         raise ValueError(
             f"on_oom must be one of {', '.join(ON_OOM)}, and was {on_oom!r}. A restart needs `tfcheck run`."
         )
-    return Watch(None if out is None else Path(out), allow_cpu, on_oom, show)
+    if data is not None and not os.path.isdir(data):
+        raise CannotCheck(f"data must be the folder of a data set, and {os.fspath(data)} is no folder.")
+    return Watch(None if out is None else Path(out), None if data is None else Path(data), allow_cpu, on_oom, show)
 
 
 def _display(report: Report) -> None:

@@ -76,6 +76,16 @@ class FrozenWeights:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """A real one: the least and greatest pixel of each side, and how many of its pairs show different pictures."""
+
+    lr: tuple[float, float]
+    hr: tuple[float, float]
+    compared: int = 0
+    unlike: int = 0
+
+
+@dataclass(frozen=True)
 class PsnrCall:
     max_val: float
     peak: float | None = None  # the largest pixel of the reference images
@@ -129,8 +139,9 @@ class TrainingFacts:
     frozen: list[FrozenWeights] = field(default_factory=list)
     psnr_calls: list[PsnrCall] = field(default_factory=list)
     bicubic_psnr: float | None = None  # on the same basis as the run's own PSNR
+    bicubic_at_most: float | None = None  # enough to clear a run, but not to fault one
     adversarial: bool | None = None  # a discriminator is trained; None goes by the names of the losses
-    plateau_clues: list[str] = field(default_factory=list)  # such as "LR pixels span 0-255 and HR pixels 0-1"
+    batch: Batch | None = None
     retracing: list[Retracing] = field(default_factory=list)
     input_wait: InputWait | None = None
     placement: Placement | None = None

@@ -103,7 +103,7 @@ class Fits:
         fit.batches = loop = Loop(fit.where, fit.data)
         loop.steps_per_turn = _steps_per_execution(fit.model)
         # A script may give a NumPy number, or the float of `np.ceil`.
-        loop.most_steps = int(math.ceil(min(params.get("steps") or loop.most_steps, loop.most_steps)))
+        loop.most_steps = math.ceil(min(params.get("steps") or loop.most_steps, loop.most_steps))
         steps.enter(loop)
 
     def _batch_begins(self, *_: Any) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import sys
 import weakref
+from threading import get_ident
+from time import perf_counter
 from typing import Any
 
 from tfcheck.agent.adapters import keras
@@ -12,6 +14,7 @@ from tfcheck.agent.adapters.optimizers import watch_minimize, watch_updates
 from tfcheck.agent.frames import caller
 from tfcheck.agent.hooks import Args, Kwargs
 from tfcheck.agent.internals import is_variable, np, private, release, tf, tracing
+from tfcheck.agent.pipelines import describe_source
 from tfcheck.agent.recovery.backward import tidy_gradient
 from tfcheck.agent.recovery.failures import describe_failure, is_device_oom
 from tfcheck.agent.recovery.functions import Functions
@@ -34,6 +37,8 @@ def install(session: Session, package: Any) -> None:
         ("Keras", _watch_bundled_keras),
     ):
         guard(probe, watch, session)
+    if not session.sees_loops:
+        guard("tf.data", _watch_iterators, session)
     session.frameworks_ready = True
 
 
@@ -149,6 +154,32 @@ def _watch_psnr(session: Session) -> None:
         return result
 
     session.hooks.wrap(tf.image, "psnr", around)
+
+
+def _watch_iterators(session: Session) -> None:
+    """Where the script's loop cannot be seen, the wait for its batches shows in `tf.data`'s iterator."""
+    steps, iterators = session.steps, private.iterators
+    pipelines: dict[int, dict[str, Any]] = {}  # by the iterator's id. One from an earlier cell is not known
+
+    def created(original: Any, args: Args, kwargs: Kwargs) -> None:
+        original(*args, **kwargs)
+        source = args[1] if len(args) > 1 else kwargs.get("dataset")
+        if source is not None and steps.phase is None and not tracing():
+            pipelines[id(args[0])] = session.guard("pipelines", describe_source, source)
+
+    def timed(original: Any) -> Any:
+        def draw(iterator: Any) -> Any:
+            began = perf_counter()
+            batch = original(iterator)
+            if get_ident() == session.thread:
+                steps.drew(perf_counter() - began, pipelines.get(id(iterator)))
+            return batch
+
+        return draw
+
+    kind = getattr(iterators, "OwnedIterator", None) or iterators.IteratorV2
+    session.hooks.wrap(kind, "__init__", created)
+    session.hooks.put(kind, "__next__", timed)
 
 
 def _watch_variables(session: Session) -> None:

@@ -92,7 +92,7 @@ class Functions:
         if isinstance(swapped, Exception):
             raise swapped
         session.guard("undo", self._keep, attempt, function, inputs)
-        if not traits.runs and not attempt.failures:
+        if (not traits.runs or traits.validates) and not attempt.failures:
             session.guard("pixels", self._read_pixels, attempt, function.graph, inputs, arguments)
         if swapped is not None:
             args, kwargs = (function, swapped[:arguments], swapped[arguments:]), {}

@@ -25,6 +25,7 @@ class Traits:
         self.is_read = self.writes = self.draws_any_size = False
         self.batch: int | None = None
         self.psnr_references: list[tuple[Any, float, str | None]] = []  # each an input, `max_val` and the line
+        self.validates = False  # and the references of its next run are wanted
         self.targets: list[tuple[Any, int]] = []  # of its gradients, each with the id of a weight
         self.returned: Returned | None = None
         self.runs = self.next_draw = 0
@@ -40,7 +41,7 @@ class Traits:
     @property
     def needs_every_batch(self) -> bool:
         """Whole images differ in size, so validation can fail at any that it draws."""
-        return self.draws_any_size and not self.trains
+        return self.validates or (self.draws_any_size and not self.trains)
 
 
 def traits_of(graph: Any) -> Traits:

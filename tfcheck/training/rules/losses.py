@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Iterator
 from itertools import takewhile
 
@@ -143,6 +144,10 @@ def _is_guessing(facts: TrainingFacts, losses: Series) -> bool:
     is_exact = any(all(abs(point.value - level) < WON for point in stretch) for level in GUESSING)
     if is_exact and not is_young and facts.fills_excerpt(losses, stretch, EXCERPT_READINGS):
         return True
+    # An output that ignores the image never does better than a coin toss, so this one is learning, if slowly.
+    latest = statistics.fmean(point.value for point in stretch[len(stretch) // 2 :])
+    if is_young and any(WON < level - latest < 0.01 * level and latest != round(level, 2) for level in GUESSING):
+        return False
     return _persists(facts, stretch, PINNED_READINGS, 300 if is_young else 0)
 
 

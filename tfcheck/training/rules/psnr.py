@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 from tfcheck.findings import Finding, Severity
-from tfcheck.training.facts import EXCERPT_READINGS, EXCERPT_STEPS, PsnrCall, TrainingFacts
+from tfcheck.training.facts import EXCERPT_READINGS, EXCERPT_STEPS, Batch, PsnrCall, TrainingFacts
 from tfcheck.training.names import Kind, is_validation, kind_of, shown
 from tfcheck.training.series import Point
 
@@ -20,6 +20,9 @@ VALIDATIONS = 6
 BATCH_STEPS = 300
 NEGATIVE_READINGS, NEGATIVE_DB = 4, -5
 LONG_RUN_STEPS = 10_000
+RANGES = "that LR, HR, the network's output and max_val use one pixel range (0-1, -1..1 or 0-255)"
+PAIRS = "that each LR image is paired and cropped with its own HR image (`tfcheck data ROOT --deep`)"
+CROPS = "that LR and HR get the same shuffle, crop and flip: draw each once, and multiply LR's offset by the scale"
 
 
 def psnr_max_val(facts: TrainingFacts) -> Iterator[Finding]:
@@ -84,9 +87,11 @@ def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
     if level is None:
         return
     adversarial = facts.adversarial or any(kind_of(each) is Kind.DISCRIMINATOR_LOSS for each in facts.series)
-    floor = LOW_DB
+    floor, allowance = LOW_DB, ADVERSARIAL_ALLOWANCE_DB if adversarial else FLAT_DB
     if facts.bicubic_psnr is not None:
-        floor = facts.bicubic_psnr - (ADVERSARIAL_ALLOWANCE_DB if adversarial else FLAT_DB)
+        floor = facts.bicubic_psnr - allowance
+    elif facts.bicubic_at_most is not None:
+        floor = min(floor, facts.bicubic_at_most - allowance)
     # The fall of PSNR once a GAN phase begins is normal.
     if level >= floor or (adversarial and max(point.value for point in points) > max(floor, level + 1)):
         return
@@ -94,16 +99,30 @@ def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
     if facts.bicubic_psnr is not None:
         beside = f"below the {facts.bicubic_psnr:.1f} dB of bicubic resizing"
     evidence = f"{shown(name)} went from {points[0].value:.2f} to {points[-1].value:.2f}"
+    clues = dict(_clues(facts.batch)) if facts.batch else {}
+    causes = dict.fromkeys([*clues, RANGES, PAIRS, "the learning rate"])
     yield Finding(
         "metric-plateau",
         Severity.WARNING,
         f"PSNR is flat at {level:.1f} dB, {beside}",
-        "\n".join([f"{evidence} over {facts.series[name].count:,} readings", *facts.plateau_clues]),
+        "\n".join([f"{evidence} over {facts.series[name].count:,} readings", *clues.values()]),
         "Training longer will not help. Check, in this order:\n"
-        "1. that LR, HR, the network's output and max_val use one pixel range (0-1, -1..1 or 0-255);\n"
-        "2. that each LR image is paired and cropped with its own HR image (`tfcheck data ROOT --deep`);\n"
-        "3. the learning rate.",
+        + ";\n".join(f"{number}. {cause}" for number, cause in enumerate(causes, 1))
+        + ".",
     )
+
+
+def _clues(batch: Batch) -> Iterator[tuple[str, str]]:
+    """The causes that a real batch points to, each with what it showed."""
+    if batch.unlike and 4 * batch.unlike >= batch.compared:
+        yield (
+            CROPS,
+            f"In the first batch, LR and HR show different pictures in {batch.unlike} of {batch.compared} pairs",
+        )
+    peaks = sorted((batch.lr[1], batch.hr[1]))
+    if 0 < 20 * peaks[0] < peaks[1]:
+        lr, hr = (f"{low:.3g} to {high:.3g}" for low, high in (batch.lr, batch.hr))
+        yield RANGES, f"LR pixels span {lr}, and HR pixels {hr}"
 
 
 def _level_of_few(facts: TrainingFacts, points: list[Point]) -> float | None:

@@ -86,7 +86,9 @@ def input_starved(facts: TrainingFacts) -> Iterator[Finding]:
 
 def _pipeline_fix(wait: InputWait) -> str:
     if wait.pipeline == "python":
-        return "Load batches in the background: read files in a tf.data map with num_parallel_calls, then prefetch(2)."
+        return (
+            "Load several batches at once, in the background: a tf.data map with num_parallel_calls, then prefetch(2)."
+        )
     if wait.pipeline == "sequence":
         return "Give the Sequence workers: workers=4 in fit() on Keras 2, or in its constructor on Keras 3."
     if wait.pipeline == "generator" and wait.parallel_map is not False:
