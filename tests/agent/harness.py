@@ -12,7 +12,7 @@ from tfcheck.agent.hooks import Hooks
 from tfcheck.agent.internals import private
 from tfcheck.agent.loader import Sources
 from tfcheck.agent.recovery import routine
-from tfcheck.agent.script_hooks import script_hook
+from tfcheck.agent.script_hooks import script_hooks
 from tfcheck.agent.session import Session
 
 # Ops under these are the agent's own, or run while a graph is traced or a batch is drawn.
@@ -101,7 +101,7 @@ def agent(on_oom="auto", failure=None):
     if failure:
         failure.session = session
         failure.install(below, tf)
-    below.replace(builtins, "__tfcheck__", script_hook(session))
+    below.replace(builtins, "__tfcheck__", script_hooks(session))
     session.adapt()
     try:
         yield session

@@ -75,12 +75,12 @@ class GradientTape:
 @pytest.mark.parametrize("with_agent", [False, True])
 def test_rewritten_programs_behave_as_before(with_agent, monkeypatch):
     from tests.agent.harness import Events, halt
-    from tfcheck.agent.script_hooks import script_hook
+    from tfcheck.agent.script_hooks import script_hooks
     from tfcheck.agent.session import Session
 
     events = Events()
     if with_agent:
-        monkeypatch.setattr(builtins, "__tfcheck__", script_hook(Session(events, "auto", False, halt)), raising=False)
+        monkeypatch.setattr(builtins, "__tfcheck__", script_hooks(Session(events, "auto", False, halt)), raising=False)
     for seed in range(150):
         block = made_up(random.Random(seed), in_function=bool(seed % 2))
         source = PRELUDE + (f"def main(n):\n{textwrap.indent(block, '    ')}\nmain(1)" if seed % 2 else block)

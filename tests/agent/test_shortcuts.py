@@ -106,6 +106,21 @@ def test_a_settled_step_enters_no_long_hook(tmp_path, monkeypatch, short_runs):
     assert not set(entered) & set(range(12, 40))
 
 
+@pytest.mark.parametrize("batch", ["given.pop()", "next(iter([given.pop()]))"], ids=["given", "drawn"])
+def test_a_settled_step_keeps_no_batch_alive(batch, tmp_path):
+    source = f"""
+        import weakref
+        def step(given):
+            with tf.GradientTape() as tape:
+                batch = {batch}
+                loss = tf.reduce_mean(g(batch) ** 2)
+            g_optimizer.apply_gradients(zip(tape.gradient(loss, g.trainable_weights), g.trainable_weights))
+            return weakref.ref(batch)
+        alive = [step([np.ones([8, 4], "float32")])() is not None for _ in range(20)]
+    """
+    assert not any(seen(PRELUDE + textwrap.dedent(source), tmp_path / "train.py")[0]["alive"][10:])
+
+
 def test_a_failure_at_any_op_of_a_settled_step_makes_each_update_once(tmp_path):
     source, path = PRELUDE + "for _ in range({}): learn(x)", tmp_path / "train.py"
     before, after = Failure(), Failure()

@@ -7,7 +7,7 @@ import textwrap
 import pytest
 
 from tests.agent.harness import Events, halt, run_source
-from tfcheck.agent.script_hooks import script_hook
+from tfcheck.agent.script_hooks import script_hooks
 from tfcheck.agent.session import Session
 from tfcheck.agent.steps import Steps
 
@@ -70,7 +70,7 @@ def test_counts(source, expected, tmp_path, monkeypatch):
     events = Events()
     session = Session(events, "auto", False, halt)
     session.steps = steps = Steps(session.guard, lambda: None, lambda _: {})
-    monkeypatch.setattr(builtins, "__tfcheck__", script_hook(session), raising=False)
+    monkeypatch.setattr(builtins, "__tfcheck__", script_hooks(session), raising=False)
     monkeypatch.setattr(sys, "steps", steps, raising=False)
     prelude = "import sys\ndata = [[0.0]] * 5\ndef update(*_): sys.steps.update()\n"
     run_source(prelude + textwrap.dedent(source), tmp_path / "train.py", session)

@@ -20,7 +20,7 @@ from tfcheck.agent.ending import Ending
 from tfcheck.agent.frames import drop_our_frames_from_message, without_our_frames
 from tfcheck.agent.hooks import Args, Kwargs
 from tfcheck.agent.loader import Finder, Sources
-from tfcheck.agent.script_hooks import script_hook
+from tfcheck.agent.script_hooks import script_hooks
 from tfcheck.agent.session import ADAPTERS, Session
 
 
@@ -35,7 +35,7 @@ class Launch:
 
     def install(self) -> None:
         session = self._session
-        vars(builtins)["__tfcheck__"] = script_hook(session)
+        vars(builtins)["__tfcheck__"] = script_hooks(session)
         sys.meta_path.insert(0, Finder(ADAPTERS, lambda: session.guard("frameworks", session.adapt), self.sources))
         for name in ("stdout", "stderr"):
             session.guard("printed lines", session.printed.follow, session.hooks, name, getattr(sys, name))

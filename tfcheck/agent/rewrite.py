@@ -1,6 +1,6 @@
 """The calls that we add to the user's modules as they load. Line numbers stay as they are.
 
-Each is `hook(name, ..., default)`. Where there is no agent, as in a function that was pickled or saved inside a
+Each is `hooks[name](..., default)`. Where there is no agent, as in a function that was pickled or saved inside a
 Lambda layer, the hook gives back its last argument and the code does what it did before.
 """
 
@@ -16,7 +16,10 @@ from tfcheck.agent.regions import SCOPES, find_regions, free_names, own_nodes, r
 
 # By no name that the script could rebind. The first form takes several microseconds less, twice in each step.
 BUILTINS = "(lambda: 0).__builtins__" if sys.version_info >= (3, 10) else "__import__('builtins').__dict__"
-HOOK = BUILTINS + ".get('__tfcheck__', lambda *given: given[-1])"
+HOOKS = {
+    name: f"{BUILTINS}.get('__tfcheck__', {{}}).get({name!r}, lambda *given: given[-1])"
+    for name in ("for", "while", "leave", "draw", "load", "overwrites", "begin", "keep", "has", "kept", "failed", "end")
+}
 JUMP = "__tfcheck_jump__"
 DRAWS = {"get_next", "__next__", "next"}
 LOADS = re.compile("(load|get|next|read|fetch|random|sample|generate).*(batch|data|im(a?ge?)?s|patch|samples)", re.I)
@@ -28,21 +31,21 @@ WEIGHTS = re.compile(r"(?:get|all|trainable)_(?:weights|variables)'|attr='(?:wei
 REGION = """
 while True:
     try:
-        {hook}('begin', {where!r}, {read!r}, None)
+        {begin}({where!r}, {read!r}, None)
         KEEP
         BODY
     except:
-        if not {hook}('failed', False):
+        if not {failed}(False):
             raise
     else:
         break
     finally:
-        {hook}('end', None)
+        {end}(None)
     RESET
 """
-KEEP = "try:\n    {hook}('keep', {name!r}, {name})\nexcept NameError:\n    pass"
-PUT_BACK = "if {hook}('has', {name!r}, False):\n    {name} = {hook}('kept', {name!r})"
-WHILE = "try:\n    BODY\nfinally:\n    {hook}('leave', {where!r})"
+KEEP = "try:\n    {keep}({name!r}, {name})\nexcept NameError:\n    pass"
+PUT_BACK = "if {has}({name!r}, False):\n    {name} = {kept}({name!r})"
+WHILE = "try:\n    BODY\nfinally:\n    {leave}({where!r})"
 
 
 def rewrite(tree: ast.Module, path: str) -> ast.Module:
@@ -81,9 +84,9 @@ class _Scope(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         if getattr(node.func, "id", None) == "next" or getattr(node.func, "attr", None) in DRAWS:
-            node.func = _call("'draw'", node.func)
+            node.func = _call("draw", node.func)
         elif not self._in_region and LOADS.search(_function_name(node)):
-            node.func = _call("'load'", node.func)
+            node.func = _call("load", node.func)
         return node
 
     def visit_With(self, node: ast.With | ast.Expr) -> ast.AST:
@@ -95,7 +98,7 @@ class _Scope(ast.NodeTransformer):
         holds_weights = calls and WEIGHTS.search(ast.dump(node))
         self.generic_visit(node)
         for call in calls if holds_weights else ():
-            call.args[0] = _call("'overwrites'", call.args[0])
+            call.args[0] = _call("overwrites", call.args[0])
         return node
 
     visit_Expr = visit_With
@@ -111,15 +114,15 @@ class _Scope(ast.NodeTransformer):
         # Only a bare name can be evaluated a second time without effect.
         named = source.id if isinstance(source, ast.Name) else "None"
         self.generic_visit(node)
-        node.iter = _call(f"'for', {self._where(node)!r}, {used}, {named}", node.iter)
+        node.iter = _call("for", node.iter, f"{self._where(node)!r}, {used}, {named}, ")
         return node
 
     def visit_While(self, node: ast.While) -> Any:
         if self._in_region or not _calls(node):
             return self.generic_visit(node)
         self.generic_visit(node)
-        node.test = _call(f"'while', {self._where(node)!r}", node.test)
-        return _fill(WHILE.format(hook=HOOK, where=self._where(node)), node, BODY=[node])
+        node.test = _call("while", node.test, f"{self._where(node)!r}, ")
+        return _fill(WHILE.format(**HOOKS, where=self._where(node)), node, BODY=[node])
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
         for field, value in ast.iter_fields(node):
@@ -156,10 +159,10 @@ class _Scope(ast.NodeTransformer):
         nodes = [node for statement in body for node in own_nodes(statement)]
         if any(isinstance(node, (ast.Global, ast.Nonlocal)) for node in nodes):
             names = names._replace(carried=())
-        keep = [KEEP.format(hook=HOOK, name=name) for name in names.carried]
+        keep = [KEEP.format(**HOOKS, name=name) for name in names.carried]
         reset = [f"{name} = None" for name in names.scratch]
-        reset += [PUT_BACK.format(hook=HOOK, name=name) for name in names.carried]
-        text = REGION.format(hook=HOOK, where=self._where(first), read=names.read)
+        reset += [PUT_BACK.format(**HOOKS, name=name) for name in names.carried]
+        text = REGION.format(**HOOKS, where=self._where(first), read=names.read)
         if jumps.kinds:
             text = f"{JUMP} = None{text}" + "".join(f"if {JUMP} == {kind!r}:\n    {kind}\n" for kind in jumps.kinds)
         return _fill(text, first, KEEP=_fill("\n".join(keep), first), BODY=body, RESET=_fill("\n".join(reset), first))
@@ -202,8 +205,8 @@ def _fill(template: str, at: ast.AST, **blocks: list[ast.stmt]) -> list[ast.stmt
     return tree.body
 
 
-def _call(leading: str, last: ast.expr) -> ast.expr:
-    call: Any = _fill(f"{HOOK}({leading})", last)[0]
+def _call(hook: str, last: ast.expr, leading: str = "") -> ast.expr:
+    call: Any = _fill(f"{HOOKS[hook]}({leading})", last)[0]
     call.value.args.append(last)
     return ast.copy_location(call.value, last)
 

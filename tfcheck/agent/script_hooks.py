@@ -1,4 +1,4 @@
-"""The one callable that rewritten code reaches, as `builtins.__tfcheck__`."""
+"""The functions that rewritten code reaches, as `builtins.__tfcheck__`."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from tfcheck.agent.recovery.eager import EagerSteps
 from tfcheck.agent.session import Session
 
 
-def script_hook(session: Session) -> Callable[..., Any]:
+def script_hooks(session: Session) -> dict[str, Callable[..., Any]]:
     eager, steps, guard = EagerSteps(session), session.steps, session.guard
 
     def counting() -> bool:
@@ -35,7 +35,7 @@ def script_hook(session: Session) -> Callable[..., Any]:
         attempt = session.current_attempt()
         return load(function) if attempt is None or tracing() else functools.partial(attempt.draw, function)
 
-    handlers: dict[str, Callable[..., Any]] = {
+    return {
         "for": each,
         "while": test,
         "leave": lambda where: guard("counters", steps.leave_while, where),
@@ -44,4 +44,3 @@ def script_hook(session: Session) -> Callable[..., Any]:
         "overwrites": session.saves.overwrites,
         **{name: getattr(eager, name) for name in ("begin", "keep", "has", "kept", "failed", "end")},
     }
-    return lambda name, *given: handlers[name](*given)

@@ -79,7 +79,10 @@ class Session:
 
     def current_attempt(self) -> Attempt | None:
         attempt = self.attempt
-        return attempt if attempt is not None and attempt.is_ours() else None
+        if attempt is None or not attempt.is_ours():
+            return None
+        attempt.was_consulted = True
+        return attempt
 
     def can_begin(self) -> bool:
         """Only an outermost, eager call of the training thread can be run again."""

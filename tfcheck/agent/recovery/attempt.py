@@ -29,12 +29,17 @@ MOST_REPLAYS = 2  # each failure costs the allocator's wait of 10 s
 Roots = Callable[[], "tuple[Iterable[Any], Iterable[str]]"]
 
 
+def no_roots() -> tuple[Iterable[Any], Iterable[str]]:
+    return (), ()
+
+
 class Attempt:
     # One is made at every step, so what is rarely set has its default here.
     journal: Journal | None = None
     lean: LeanTapes | None = None
     python: PythonState | None = None
     trains = updated = recomputable = destroyed = lost_batch = in_piece = in_update = is_routine = False
+    was_consulted = False  # by a hook's long way, which may have changed it
     batch: int | None = None
     updates = landed = failures = draws = network_depth = 0
     running: Any = None  # the concrete function that has not returned
@@ -46,7 +51,7 @@ class Attempt:
     _first_failure: dict[str, Any] | None = None
 
     def __init__(self, session: Session, step: Step, roots: Roots) -> None:
-        self.session, self.step, self._roots = session, step, roots
+        self.session, self.step, self.roots = session, step, roots
         self.thread = threading.get_ident()
         self.doubts: dict[str, None] = {}  # why a replay may not be exact
         self.unwinds: dict[str, None] = {}  # the same, for what a failure would leave behind
@@ -66,7 +71,7 @@ class Attempt:
     def notice_inputs(self, arrays: Iterable[Any], already_ran: bool = False) -> None:
         """Take a snapshot if inputs of this size call for one, and nothing has changed yet."""
         shapes = shapes_of(arrays)
-        self._shapes += shapes
+        self._shapes = self._shapes + shapes
         size = sum(map(value_count, shapes))
         self._size = max(self._size, size)
         untouched = self.journal is None and not self.failures and not self.updates and not already_ran
@@ -74,9 +79,10 @@ class Attempt:
             self.session.guard("undo", self._snapshot)
         self.session.plain = self if self.journal is None and self.step.plan is None and self.step.runs else None
 
-    def start_routine(self, shapes: list[tuple[int, ...]]) -> None:
+    def start_routine(self, roots: Roots) -> None:
         """In place of `notice_inputs` and `start`, for an eager step that is just like its last run."""
-        self._shapes = shapes
+        self.roots, self.thread, self._began = roots, self.session.thread, perf_counter()
+        self._shapes, self.updates, self.updated, self.in_update = self.step.routine_shapes or [], 0, False, False
         self.is_routine = self.trains = self.recomputable = self._started = True
         self.session.attempt = self.session.plain = self
 
@@ -191,7 +197,7 @@ class Attempt:
 
     def _snapshot(self) -> None:
         began = perf_counter()
-        self.python = PythonState(*self._roots())
+        self.python = PythonState(*self.roots())
         self.journal = Journal(self.session.guard)
         if self._started:
             self.listen(self.journal)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import sys
 from threading import get_ident
 from types import FrameType
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tfcheck.agent.frames import values_in
 from tfcheck.agent.hooks import SHORT_WAYS
 from tfcheck.agent.internals import shapes_of, taping
-from tfcheck.agent.recovery.attempt import Attempt
+from tfcheck.agent.recovery.attempt import Attempt, no_roots
 from tfcheck.agent.recovery.step import Step
 
 if TYPE_CHECKING:
@@ -31,17 +32,17 @@ class EagerSteps:
         self._session = session
         self._steps: dict[str, Step] = {}
         self._entered: dict[int, list[_Region]] = collections.defaultdict(list)  # by thread
+        self._spare: dict[Step, _Region] = {}  # of a routine run that only shortcuts saw, and so as good as new
 
     def begin(self, where: str, names: tuple[str, ...], _: None) -> None:
-        session, step, frame = self._session, self._steps.get(where), sys._getframe(2)
+        session, step, frame = self._session, self._steps.get(where), sys._getframe(1)
         regions = self._entered[get_ident()]
         if step is not None and session.is_routine(step):
             try:
-                shapes = shapes_of(values_in(frame, step.input_names))
-                if shapes == step.routine_shapes:
-                    attempt = Attempt(session, step, lambda: (values_in(frame, names), names))
-                    attempt.start_routine(shapes)
-                    regions.append(_Region(attempt))
+                if shapes_of(values_in(frame, step.input_names)) == step.routine_shapes:
+                    spare: Any = self._spare.pop(step, None) or _Region(Attempt(session, step, no_roots))
+                    spare.attempt.start_routine(functools.partial(_roots, frame, names))
+                    regions.append(spare)
                     return
             except Exception as error:
                 session.short_way_broke(error)
@@ -82,6 +83,9 @@ class EagerSteps:
             return
         session.attempt = session.plain = None
         attempt.step.runs += 1
+        if not attempt.was_consulted:
+            attempt.roots, self._spare[attempt.step] = no_roots, region
+            region.kept.clear()
         if attempt.updated:
             try:
                 session.steps.update()
@@ -97,7 +101,7 @@ class EagerSteps:
             session.training_begins()
         step, values = self._steps[where], values_in(frame, names)
         step.routine_until = 0
-        attempt = Attempt(session, step, lambda: (values_in(frame, names), names))
+        attempt = Attempt(session, step, functools.partial(_roots, frame, names))
         attempt.trains = attempt.recomputable = True
         attempt.notice_inputs(values)
         if not step.runs:
@@ -110,3 +114,7 @@ class EagerSteps:
         step.input_names = tuple(name for name in names if shapes_of(values_in(frame, (name,))))
         step.routine_shapes = shapes_of(values_in(frame, step.input_names))
         step.settle(self._session.era)
+
+
+def _roots(frame: FrameType, names: tuple[str, ...]) -> tuple[list[Any], tuple[str, ...]]:
+    return values_in(frame, names), names

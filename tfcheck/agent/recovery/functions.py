@@ -11,7 +11,7 @@ from tfcheck.agent.hooks import SHORT_WAYS, Args, Hooks, Kwargs
 from tfcheck.agent.internals import private, runs_eagerly, tf, tracing
 from tfcheck.agent.losses import Returned
 from tfcheck.agent.recovery import graphs
-from tfcheck.agent.recovery.attempt import Attempt
+from tfcheck.agent.recovery.attempt import Attempt, no_roots
 from tfcheck.agent.recovery.graphs import Traits, being_traced, traits_of
 from tfcheck.agent.recovery.python_state import PythonState
 from tfcheck.agent.recovery.routine import Routine
@@ -60,7 +60,7 @@ class Functions:
                 self._called, self._routine.error = (), None
 
         # A graph runs none of its Python, so there is no Python state to keep.
-        return session.replayable(step, run, lambda: ((), ()))
+        return session.replayable(step, run, no_roots)
 
     def _trace(self, original: Any, args: Args, kwargs: Kwargs) -> Any:
         session = self._session
