@@ -23,6 +23,9 @@ os.chdir(os.path.dirname(__file__))
 def build():
     return tf.keras.Sequential([tf.keras.Input((4,)), tf.keras.layers.Dense(4, "tanh"), tf.keras.layers.Dense(1)])
 
+def normalised():
+    return tf.keras.Sequential([tf.keras.Input((4,)), tf.keras.layers.BatchNormalization(), tf.keras.layers.Dense(1)])
+
 g, d = build(), build()
 optimizer, d_optimizer = tf.keras.optimizers.SGD(0.01), tf.keras.optimizers.SGD(0.01)
 x, white = tf.random.normal([8, 4]), tf.ones([2, 2, 3])
@@ -88,6 +91,23 @@ HEALTHY = {
             if number > 150:
                 learn(d, d_optimizer)
         for number in tf.range(200): step(number)
+    """,
+    "Adam": "optimizer = tf.keras.optimizers.Adam()\nfor step in range(300): traced(g, optimizer)",
+    "Adam, where one weight has lost its gradient": """
+        adam, weights = tf.keras.optimizers.Adam(), g.trainable_weights
+        for step in range(130):
+            g(x)
+            adam.apply_gradients((tf.ones(each.shape) * (step < 9 or each is weights[0]), each) for each in weights)
+    """,
+    "two optimizers for the generator, beside a discriminator that learns": """
+        other = tf.keras.optimizers.SGD(0.01)
+        for step in range(50): learn(g, optimizer); learn(g, other); learn(d, d_optimizer)
+    """,
+    "a discriminator whose unused statistics are spoilt": """
+        d = normalised()
+        for step in range(3): learn(d, d_optimizer)
+        d(x * np.nan, training=True)
+        d.save_weights("d.weights.h5")
     """,
     "a long warm-up": """
         for step in range(100):
@@ -190,6 +210,66 @@ FAULTY = {
         "input-starved",
         "background",
     ),
+    "gradients that become zero under Adam": (
+        """
+        adam = tf.keras.optimizers.Adam()
+        for step in range(150): traced(g, adam, tf.constant(float(step < 50)))
+        """,
+        "weights-frozen",
+        "g has not learnt since step 87: its gradients are zero",
+    ),
+    "the same under the legacy Adam, in a new phase": (
+        """
+        adam = (tf.keras.optimizers if hasattr(tf.keras, "ops") else tf.keras.optimizers.legacy).Adam(beta_1=0.5)
+        for step in range(50): learn(g, adam)
+        for step in range(100): learn(g, adam, 0.0)
+        """,
+        "weights-frozen",
+        "Just before: the loop at train.py:",
+    ),
+    "loss scaling that skips every step": (
+        """
+        g.compile(tf.keras.mixed_precision.LossScaleOptimizer(optimizer), lambda y, out: tf.sqrt(out - out) + out)
+        g.fit(x, x[:, :1], batch_size=1, epochs=12, verbose=0)
+        """,
+        "weights-frozen",
+        "g is not being trained: loss scaling skips every update",
+    ),
+    "a discriminator's optimizer that is given the generator": (
+        "for step in range(50): d(x); learn(g, optimizer); learn(g, d_optimizer)",
+        "weights-frozen",
+        "d is not being trained: no optimizer",
+    ),
+    "a discriminator that is compiled frozen": (
+        """
+        d.trainable = False
+        d.compile("sgd", "mse")
+        learn(g, optimizer); d.train_on_batch(x, x[:, :1])
+        """,
+        "weights-frozen",
+        "d is not being trained: it has no trainable weights",
+    ),
+    "a rate of zero within a wrapper": (
+        """
+        outer = tf.keras.Sequential([build()])
+        outer.compile(tf.keras.optimizers.SGD(0.0), "mse")
+        outer.fit(x, x[:, :1], batch_size=1, epochs=3, verbose=0)
+        """,
+        "weights-frozen",
+        "The network outer ",
+    ),
+    "a skipped batch that spoils BatchNorm": (
+        """
+        g = normalised()
+        for step in range(60):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean(g(x * (np.nan if step == 20 else 1), training=True) ** 2)
+            if np.isfinite(loss):
+                optimizer.apply_gradients(zip(tape.gradient(loss, g.trainable_weights), g.trainable_weights))
+        """,
+        "nan-loss",
+        "The BatchNorm statistics of g stopped being finite by step",
+    ),
     "gradients of zero": ("for step in range(30): traced(g, optimizer, 0.0)", "weights-frozen", "gradients are zero"),
     "stops after a save": (
         """
@@ -249,7 +329,7 @@ FAULTY = {
     "NaN that spreads from the discriminator": (
         "step = tf.function(duel)\nfor number in range(1, 30): step(tf.constant(np.nan if number == 17 else 1.0))",
         "nan-loss",
-        "The weights of d stopped being finite at step 17",
+        "The loss of d stopped being finite at step 17",
     ),
     "the same where no loss is returned": (
         """
@@ -424,6 +504,30 @@ def test_non_finite_weights_never_replace_a_good_checkpoint(save, tmp_path, monk
     assert [finding.code for finding in report.findings] == ["nan-loss"]
     assert good
     assert all((tmp_path / name).read_bytes() == content for name, content in good.items())
+
+
+def test_spoilt_statistics_never_replace_a_good_checkpoint(tmp_path, monkeypatch):
+    source = """
+        g = normalised()
+        manager = tf.train.CheckpointManager(tf.train.Checkpoint(g=g), "kept", max_to_keep=1)
+        learn(g, optimizer); manager.save()
+        g(x * np.nan, training=True); manager.save()
+    """
+    assert "Stopped before they were saved to kept" in str(judged(source, tmp_path, monkeypatch))
+    assert [each.name for each in (tmp_path / "kept").glob("*.index")] == ["ckpt-1.index"]
+
+
+@pytest.mark.parametrize(("first_rate", "alarms"), [("epoch > 0", 0), ("0", 1)], ids=["warm-up", "for good"])
+def test_a_rate_of_zero_is_given_a_short_first_epoch(first_rate, alarms, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = f"""
+        for epoch in range(2):
+            optimizer.learning_rate = 0.01 * ({first_rate})
+            for step in range(45): traced(g, optimizer)
+    """
+    with agent() as session:
+        run_source(PRELUDE + textwrap.dedent(source), tmp_path / "train.py", session)
+    assert len(session.events.named("frozen")) == alarms
 
 
 def test_the_length_of_an_epoch_may_be_a_numpy_number(tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tests.agent.harness import agent, run_source
 from tests.support import ROOT, SHARED, needs_shared
-from tfcheck.agent.pixels import _alike
+from tfcheck.agent.pairs import compare
 from tfcheck.data.baseline import bicubic_baseline
 from tfcheck.run.bicubic import Bicubic
 from tfcheck.run.judge import Judge
@@ -113,6 +113,7 @@ def test_the_baseline_is_at_the_scale_that_is_trained(tmp_path):
     [
         pytest.param("lr", "pixel range", "readings$", id="sound pairs"),
         pytest.param("lr[::-1]", "same shuffle, crop and flip", "different pictures in", id="shuffled apart"),
+        pytest.param("lr[..., ::-1]", "BGR", "red and blue are swapped", id="read by OpenCV"),
         pytest.param("255 * lr", "pixel range", "LR pixels span", id="two ranges"),
     ],
 )
@@ -144,6 +145,6 @@ def test_true_pairs_are_alike_even_when_blurred_or_noisy(side):
             np.stack([image[y * by : (y + side) * by, x * by : (x + side) * by] for y, x in corners])
             for image, by in ((lr, 1), (hr, scale))
         )
-        verdicts += _alike(low, high, scale)
-    assert len(verdicts) > 50
-    assert all(verdicts)
+        verdicts.append(compare(low, high, scale))
+    assert sum(each["compared"] for each in verdicts) > 50
+    assert not any(each["unlike"] or each["is_swapped"] for each in verdicts)

@@ -245,6 +245,17 @@ def test_an_allocation_that_was_retried_does_not_explain_a_later_error():
     assert alarms(retried + TRACEBACK + "KeyError: 'scale'") == ["script-failed"]
 
 
+def test_an_h5py_error_under_tensorlayer_gets_its_own_fix_at_the_scripts_line():
+    frames = (
+        '  File "train.py", line 9, in <module>\n'
+        '  File "/env/site-packages/tensorlayer/files/utils.py", line 2716, in load_hdf5_to_weights_in_order\n'
+        '  File "h5py/h5f.pyx", line 102, in h5py.h5f.open\n'
+    )
+    error = "AttributeError: 'str' object has no attribute 'decode'"
+    [finding] = report_on(f"Traceback (most recent call last):\n{frames}{error}").findings
+    assert (finding.where, "npz_dict" in finding.fix) == ("train.py:9", True)
+
+
 def test_the_table_uses_known_codes_and_phrases_that_can_match():
     causes = (*CAUSES, *likely.CAUSES)
     phrases = [phrase for cause in causes for phrase in (*cause.phrases, *cause.after, *cause.unless)]

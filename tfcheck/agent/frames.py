@@ -6,6 +6,7 @@ import functools
 import os
 import re
 import sys
+import threading
 from inspect import CO_OPTIMIZED
 from types import FrameType, TracebackType
 from typing import Any, Iterator
@@ -22,8 +23,8 @@ def is_users(path: str) -> bool:
     return not installed and not path.startswith((OURS, STANDARD_LIBRARY, "<frozen", "<string"))
 
 
-def user_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
+def user_frames(frame: FrameType | None = None) -> Iterator[FrameType]:
+    frame = frame or sys._getframe(1)
     while frame is not None:
         if is_users(frame.f_code.co_filename):
             yield frame
@@ -72,7 +73,10 @@ def values_in(frame: FrameType, names: tuple[str, ...]) -> list[Any]:
 
 def name_in_script(target: Any) -> str | None:
     """What the script calls `target`, such as "G" or "self.generator". A helper may call every network "model"."""
-    for frame in reversed(list(user_frames())):
+    # A replica has a thread of its own, while the script waits in the main one.
+    is_replica = type(threading.current_thread()).__name__ == "_MirroredReplicaThread"
+    waiting = user_frames(sys._current_frames()[threading.main_thread().ident or 0]) if is_replica else ()
+    for frame in reversed([*user_frames(), *waiting]):
         scope = {**frame.f_globals, **local_values(frame)}
         for name, value in scope.items():
             if value is target and name != "self":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import operator
 import sys
@@ -119,6 +120,15 @@ def local_variable(variable: Any) -> Any:
     """The plain variable behind a Keras or mirrored one. Reading a mirrored one could wait for other workers."""
     variable = unwrapped(variable)
     return getattr(variable, "_primary", variable)
+
+
+def read(variable: Any) -> Any:
+    with contextlib.ExitStack() as outside:
+        if tracing() or taping():
+            outside.enter_context(tf.init_scope())
+            outside.enter_context(private.record.stop_recording())
+        variable = local_variable(variable)
+        return np.asarray(private.resource_ops.read_variable_op(variable.handle, variable.dtype).numpy())
 
 
 def shapes_of(values: Iterable[Any]) -> list[tuple[int, ...]]:

@@ -37,5 +37,6 @@ def _describe_dataset(dataset: Any) -> dict[str, Any]:
         "pipeline": "generator" if "Generator" in kinds else "tf.data",
         "prefetched": any("Prefetch" in kind for kind in kinds),
         "parallel_map": not any(kind.lstrip("_") == "MapDataset" for kind in kinds),
+        "cached": any("Cache" in kind for kind in kinds),
         "length": length if length >= 0 else None,
     }

@@ -8,6 +8,7 @@ from typing import Any, Sequence
 from tfcheck.agent.frames import caller
 from tfcheck.agent.hooks import Emit
 from tfcheck.agent.internals import has_values, is_eager, is_tensor, np, tf, value_count
+from tfcheck.agent.pairs import compare, scale_between
 from tfcheck.agent.recovery.graphs import traits_of
 from tfcheck.agent.references import References
 from tfcheck.agent.steps import Steps
@@ -15,9 +16,6 @@ from tfcheck.agent.steps import Steps
 KEEP_VALUES = ("Identity", "Cast", "Reshape", "Squeeze", "ExpandDims", "EnsureShape", "StopGradient")
 MOST_WAITING = 1000
 LARGEST_BATCH_VALUES = 1 << 26  # more is a whole data set, perhaps one mapped from the disk
-MOST_COMPARED = 16
-# True pairs correlate by 0.9 or more, noisy ones by 0.7. A patch with less contrast, for its batch, shows only noise.
-LEAST_CORRELATION, LEAST_CONTRAST = 0.5, 0.06
 
 
 class Pixels:
@@ -35,9 +33,9 @@ class Pixels:
         low, high = images
         if low.shape[0] == high.shape[0] and low.shape[2] < high.shape[2]:
             low, high = np.asarray(low), np.asarray(high)
-            scale, lr, hr = _scale(low.shape, high.shape), _range(low), _range(high)
-            alike = _alike(low[:MOST_COMPARED], high[:MOST_COMPARED], scale) if scale else []
-            self._emit("batch", lr=lr, hr=hr, scale=scale, compared=len(alike), unlike=alike.count(False))
+            scale, lr, hr = scale_between(low.shape, high.shape), _range(low), _range(high)
+            compared = compare(low, high, scale) if scale else {}
+            self._emit("batch", lr=lr, hr=hr, scale=scale, **compared)
 
     def saw_psnr(self, result: Any, images: list[Any], max_val: Any) -> None:
         if not is_eager(result):
@@ -111,24 +109,6 @@ class Pixels:
 def _range(image: Any) -> list[float]:
     pixels = np.asarray(image)
     return [float(pixels.min()), float(pixels.max())]
-
-
-def _scale(low: Sequence[int], high: Sequence[int]) -> int | None:
-    """Of a batch whose channels come last."""
-    scale = high[2] // low[2]
-    return scale if (low[1] * scale, low[2] * scale) == (high[1], high[2]) and high[3] <= 4 else None
-
-
-def _alike(low: Any, high: Any, scale: int) -> list[bool]:
-    """For each pair with enough contrast to tell, whether it shows one picture, on whatever ranges."""
-    count, height, width, _ = low.shape
-    blocks = high.reshape(count, height, scale, width, -1)
-    with np.errstate(all="ignore"):
-        grey = low.mean(3, dtype="float32"), blocks.mean((2, 4), dtype="float32")
-        small, shrunk = (each - each.mean((1, 2), keepdims=True) for each in grey)
-        correlations = (small * shrunk).mean((1, 2)) / small.std((1, 2)) / shrunk.std((1, 2))
-        is_clear = shrunk.std((1, 2)) > LEAST_CONTRAST * (float(high.max()) - float(high.min()))
-        return [bool(each >= LEAST_CORRELATION) for each in correlations[is_clear]]
 
 
 def _input_behind(tensor: Any) -> Any:

@@ -6,8 +6,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from tfcheck.agent.health import read
-from tfcheck.agent.internals import np
+from tfcheck.agent.internals import np, read
 from tfcheck.agent.trained import Group, Trained, optimizer_variables
 
 LOAD = "for variable, value in zip({target}, np.load({path!r}).values()): variable.assign(value)"

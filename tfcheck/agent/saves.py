@@ -7,9 +7,8 @@ import zlib
 from typing import TYPE_CHECKING, Any
 
 from tfcheck.agent.frames import caller, name_in_script
-from tfcheck.agent.health import read
 from tfcheck.agent.hooks import Args, Hooks, Kwargs
-from tfcheck.agent.internals import byte_count, tracing
+from tfcheck.agent.internals import byte_count, read, tracing
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.trained import Group
 
@@ -36,7 +35,8 @@ class Saves:
             given = [*args, *(kwargs.get(keyword) for keyword in PATH_KEYWORDS)]
             path = next((os.fspath(each) for each in given if isinstance(each, (str, os.PathLike))), "")
             network = args[0] if framework and args else None
-            self._refuse_non_finite(path, network, framework, sure)
+            folder = getattr(args[0], "_directory", "") if args else ""  # a checkpoint manager's
+            self._refuse_non_finite(path or str(folder), network, framework, sure)
             self._saving = True
             try:
                 result = original(*args, **kwargs)

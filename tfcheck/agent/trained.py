@@ -8,6 +8,7 @@ from typing import Any, Sequence
 from tfcheck.agent.frames import name_in_script
 from tfcheck.agent.internals import byte_count, is_variable
 from tfcheck.agent.networks import Framework
+from tfcheck.agent.roles import is_discriminator
 
 # An optimizer that has not yet made its slots is taken for Adam, which makes two for each weight.
 USUAL_SLOTS = 2
@@ -30,10 +31,17 @@ class Group:
         self.scales_loss = "LossScale" in type(optimizer).__name__
         self.has_gradients = True
         self.applied = 0
+        # A forward pass alone can spoil BatchNorm's averages. A discriminator's are as a rule never used.
+        others = framework.weights(network) if framework and not is_discriminator(self.name) else ()
+        self._statistics = [weakref.ref(each) for each in others if "moving_" in each.name]
 
     @property
     def variables(self) -> list[Any]:
-        return [variable for variable in (each() for each in self._variables) if variable is not None]
+        return _living(self._variables)
+
+    @property
+    def statistics(self) -> list[Any]:
+        return _living(self._statistics)
 
 
 class Trained:
@@ -73,6 +81,14 @@ class Trained:
     def hold(self, group: Group) -> None:
         self.held[group] = (group.optimizer(), group.network(), group.variables)
 
+    def names_of_untrained(self) -> list[str]:
+        """Of the networks that were called, and whose weights no optimizer has had."""
+        trained = {key for group in self.held for key in group.ids}
+        idle = [
+            network for network, framework in self._alive() if trained.isdisjoint(map(id, framework.weights(network)))
+        ]
+        return [name for name in map(name_in_script, idle) if name]
+
     def sizes(self) -> dict[str, int | None]:
         """The bytes of all known weights, and of the optimizers' slots, made or still to be made."""
         weights = {id(each): each for group in self.held for each in group.variables}
@@ -109,11 +125,17 @@ class Trained:
         known = [(network, framework, set(map(id, framework.weights(network)))) for network, framework in self._alive()]
         groups = []
         # The smallest network that covers most: the generator, rather than its blocks or the stacked GAN.
-        for network, framework, ids in sorted(known, key=lambda each: (-len(each[2] & left.keys()), len(each[2]))):
+        known = [each for each in known if each[2] & left.keys()]
+        known.sort(key=lambda each: (-len(each[2] & left.keys()), len(each[2]), not name_in_script(each[0])))
+        for network, framework, ids in known:
             own = [left.pop(key) for key in list(left) if key in ids]
             if own:
                 groups.append(Group(optimizer, network, framework, own))
         return groups + ([Group(optimizer, None, None, list(left.values()))] if left else [])
+
+
+def _living(references: list[weakref.ref[Any]]) -> list[Any]:
+    return [each for each in (reference() for reference in references) if each is not None]
 
 
 def optimizer_variables(optimizer: Any) -> list[Any]:

@@ -17,7 +17,7 @@ _EXCEPTION = re.compile(
 _NAME_BEFORE = re.compile(r"(?<![\w.])(?:[A-Za-z_][\w.]*)?\Z")
 _FRAME = re.compile(r'File "([^"\n]{1,300})", line (\d+)')
 _LIBRARY = re.compile(
-    r"(?:site|dist)-packages|[/\\]lib[/\\]|tfcheck.agent.|^<|autograph_generated|ipykernel|/tmp/tmp\w+\.py", re.I
+    r"(?:site|dist)-packages|[/\\]lib[/\\]|tfcheck.agent.|\.pyx$|^<|autograph_generated|ipykernel|/tmp/tmp\w+\.py", re.I
 )
 _CHAINED = re.compile(r"[^\n]*\n(?:The above exception was|During handling of)[^\n]*\n((?:.|\n(?![\w.]+: ))*)")
 # What a launcher, a container or a logger puts before each line.

@@ -10,16 +10,12 @@ from tfcheck.logs.progress import read_progress
 from tfcheck.run.step_losses import StepLosses
 from tfcheck.run.thinning import Thinning
 from tfcheck.run.turns import Turns
-from tfcheck.training.facts import Batch, FrozenWeights, InputWait, NonFinite, PsnrCall, Retracing, TrainingFacts
+from tfcheck.run.waiting import Waiting
+from tfcheck.training.facts import Batch, FrozenWeights, NonFinite, PsnrCall, Retracing, TrainingFacts
 from tfcheck.training.names import COMPUTED_PSNR
 from tfcheck.training.series import Series
 
 Event = dict[str, Any]
-STEPS_TO_JUDGE_WAITING = 10
-# Keras and eager slicing take up to about this long to hand over a batch that is ready, and a
-# distributed iterator as long for each replica.
-HANDOVER_SECONDS = 0.005
-LEAST_WAIT_SECONDS = 0.15
 MOST_LISTED = 100
 
 
@@ -52,6 +48,7 @@ class Observed:
         self.faults: dict[str, str] = {}
         self.gpu_use: float | None = None
         self._thinning = Thinning()
+        self._waiting: dict[int, Waiting] = {}  # by phase
         self._replaying: Event | None = None
         self._frozen: dict[str, FrozenWeights] = {}
         self._retracing: dict[str | None, Retracing] = {}
@@ -72,8 +69,9 @@ class Observed:
                 printed.measured = printed.measured._replace(epochs=None)
         facts.ended, facts.adversarial = self.ended is not None, self.turns.adversarial
         facts.step_losses = self.step_losses.to_judge()
-        waits = filter(None, map(self._input_wait, self.phases.values()))
-        facts.input_wait = max(waits, key=lambda wait: wait.wait_seconds / wait.compute_seconds, default=None)
+        waits = (self._waiting[number].judge(each, self.replicas, facts.ended) for number, each in self.phases.items())
+        worst = max(filter(None, waits), key=lambda wait: wait.wait_seconds / wait.compute_seconds, default=None)
+        facts.input_wait = worst and dataclasses.replace(worst, gpu_use=self.gpu_use)
         return facts
 
     @property
@@ -81,16 +79,6 @@ class Observed:
         """A phase of one-step epochs has no step that could be timed."""
         phases = self.phases.values()
         return any(each["step_seconds"] and each["steps"] > 100 and not each["timed_steps"] for each in phases)
-
-    def _input_wait(self, phase: dict[str, Any]) -> InputWait | None:
-        steps, waited = phase["timed_steps"], phase["wait_seconds"]
-        if steps < (STEPS_TO_JUDGE_WAITING / 2 if self.ended else STEPS_TO_JUDGE_WAITING):
-            return None
-        # The longest wait is left out of these tests: a cache that fills or a busy machine can make any one long.
-        usual, compute = waited - phase["longest_wait_seconds"], phase["compute_seconds"]
-        if usual < max(HANDOVER_SECONDS * self.replicas * steps, LEAST_WAIT_SECONDS, 0.15 * compute) or not compute:
-            return None
-        return InputWait(waited, phase["compute_seconds"], steps, **phase["pipeline"], gpu_use=self.gpu_use)
 
     def _measured(self, number: int | None, step: int | None) -> Measured:
         phase = self.phases.get(number or 0, {})
@@ -103,7 +91,9 @@ class Observed:
         kept = [(number, phase) for number, phase in self.phases.items() if numbers and number < min(numbers)]
         self.phases = dict(kept[-MOST_LISTED:] + list(zip(numbers, event["phases"])))
         self.steps, self.phase = event["steps"], self.phases.get(event["phase"])
+        self._waiting = {number: self._waiting.get(number) or Waiting() for number in self.phases}
         for number in numbers:
+            self._waiting[number].add(self.phases[number])
             self.printed.measure(self._measured(number, None))
         phase = self.phase
         if phase and phase["step_seconds"]:

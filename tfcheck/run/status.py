@@ -9,8 +9,10 @@ import time
 
 from tfcheck.findings import Report, Severity
 from tfcheck.render.terminal import printable
+from tfcheck.training.rules import SYMPTOMS
 
 FIRST_LINE_SECONDS, LONGEST_PAUSE_SECONDS = 30, 600
+MAY_PASS = ("weights-frozen", "metric-plateau", "discriminator-collapse", "input-starved")
 SAVE_CURSOR, RESTORE_CURSOR = "\x1b7", "\x1b8"
 
 
@@ -20,6 +22,7 @@ class Status:
     def __init__(self) -> None:
         self._on_terminal = sys.stderr.isatty() and sys.platform != "win32" and os.environ.get("TERM", "dumb") != "dumb"
         self._announced: set[tuple[str, Severity]] = set()
+        self._passing: dict[str, str] = {}  # the messages of those that may yet be taken back
         self._rows = 0
         self._pause = FIRST_LINE_SECONDS
         self._due = time.monotonic() + self._pause
@@ -30,11 +33,18 @@ class Status:
 
     def announce(self, report: Report) -> None:
         """One line for each new finding. Its evidence and fix come at the end, and are in the record meanwhile."""
+        codes = {finding.code for finding in report.findings}
+        for code in [code for code in self._passing if code not in codes]:
+            message = self._passing.pop(code)
+            if not any(code in SYMPTOMS.get(cause, ()) for cause in codes):
+                self.say(f"no longer so, at step {report.facts['steps']:,}: {message}")
         for finding in report.findings:
             if (finding.code, finding.severity) not in self._announced:
                 self._announced.add((finding.code, finding.severity))
                 place = f"{finding.where}: " if finding.where else ""
                 self.say(f"{place}{finding.severity.value}: {finding.message} [{finding.code}]")
+                if finding.code in MAY_PASS:
+                    self._passing[finding.code] = finding.message
 
     def show(self, line: str) -> None:
         if self._on_terminal:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from tfcheck.agent.roles import is_discriminator
 from tfcheck.training.facts import FrozenWeights
-from tfcheck.training.names import is_discriminator
 
 # The first WGAN gives its critic 100 turns in a row now and then.
 LONGEST_REST_STEPS = 100

@@ -62,7 +62,17 @@ class NonFinite:
     save_prevented: str | None = None  # the checkpoint that was about to be overwritten
 
 
-FrozenReason = Literal["zero-rate", "no-gradients", "zero-gradients", "not-trainable", "rebuilt", "not-updated"]
+FrozenReason = Literal[
+    "zero-rate",
+    "no-gradients",
+    "zero-gradients",
+    "coasting",
+    "skipped",
+    "not-trainable",
+    "rebuilt",
+    "not-updated",
+    "left-out",
+]
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,7 @@ class Batch:
     hr: tuple[float, float]
     compared: int = 0
     unlike: int = 0
+    is_swapped: bool = False  # one side is RGB and the other BGR
 
 
 @dataclass(frozen=True)
@@ -113,6 +124,7 @@ class InputWait:
     pipeline: Literal["tf.data", "generator", "sequence", "python"] | None = None  # generator: from_generator
     prefetched: bool | None = None
     parallel_map: bool | None = None
+    cached: bool | None = None
     gpu_use: float | None = None  # 0 to 1
 
 

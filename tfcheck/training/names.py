@@ -6,6 +6,8 @@ import re
 from enum import Enum
 from functools import lru_cache
 
+from tfcheck.agent.roles import DISCRIMINATOR, words
+
 COMPUTED_PSNR = "val_psnr_computed"  # the record's name for what tf.image.psnr returned
 
 
@@ -23,26 +25,21 @@ class Kind(Enum):
         return self in (Kind.LOSS, Kind.DISCRIMINATOR_LOSS, Kind.ADVERSARIAL_LOSS)
 
 
-def _words(alternatives: str) -> str:
-    return rf"(?:^|_)(?:{alternatives})\d?(?:_|$)"
-
-
-_DISCRIMINATOR = "d|netd|dis|disc|discr|discrim|discriminator|critic"
 # The first that matches decides.
 _KINDS = (
     # Records, settings and weights: "best_loss: inf" is how a search for the best begins.
-    (Kind.OTHER, _words("best|min|max|lowest|weights?|scale|scaling|lambda|coeff?|factor|bicubic|baseline|size|fn")),
+    (Kind.OTHER, words("best|min|max|lowest|weights?|scale|scaling|lambda|coeff?|factor|bicubic|baseline|size|fn")),
     (Kind.PSNR, "psnr|peak_signal"),
     (Kind.WAIT_TIME, r"^(?:time_|t_)?(?:data|load|loading|io|wait|fetch|input|reader)(?:_?(?:load|loading|wait|data))?"
                      r"(?:_?(?:time|t|s|ms|cost))?$"),
     (Kind.STEP_TIME, r"^(?:(?:batch|(?:train_)?step|iter|train|compute|gpu|model)_?(?:time|t|s|ms|cost)"
                      r"|time|compute|(?:train_)?step|(?:t|time)_(?:step|batch|iter))$"),
-    (Kind.DISCRIMINATOR_LOSS, rf"^(?=.*(?:loss|err|cost|total)).*{_words(_DISCRIMINATOR)}|^(?:{_DISCRIMINATOR})loss"
+    (Kind.DISCRIMINATOR_LOSS, rf"^(?=.*(?:loss|err|cost|total)).*{words(DISCRIMINATOR)}|^(?:{DISCRIMINATOR})loss"
                               r"|^(?:loss|err)?d$|^l_d(?:_|$)|^(?:real|fake)_loss$|^loss_(?:real|fake)$"
-                              rf"|^(?:err)?(?:{_DISCRIMINATOR})_?(?:real|fake|[ab12])$"),
-    (Kind.ADVERSARIAL_LOSS, _words("adv|adversarial|gan") + r"(?!acc)|^g_?gan"),
+                              rf"|^(?:err)?(?:{DISCRIMINATOR})_?(?:real|fake|[ab12])$"),
+    (Kind.ADVERSARIAL_LOSS, words("adv|adversarial|gan") + r"(?!acc)|^g_?gan"),
     (Kind.LOSS, r"loss|^(?:err)?g$|^(?:g|gen)_total$|^l_|^mean_\w+_error$|"
-                + _words("mse|mae|l1|l2|vgg|cost|perceptual|content")),
+                + words("mse|mae|l1|l2|vgg|cost|perceptual|content")),
 )  # fmt: skip
 
 
@@ -59,19 +56,15 @@ def loss_name(network: str) -> str:
     return f"{network.removeprefix('self.')}_loss"
 
 
-def is_discriminator(network: str) -> bool:
-    return kind_of(loss_name(network)) is Kind.DISCRIMINATOR_LOSS
-
-
 def may_be_score(name: str) -> bool:
     """`D_real` is a loss in pix2pix, and the discriminator's mean output in BasicSR."""
     return not re.search("loss|err|cost|^l_", name.lower())
 
 
 def is_generator_loss(name: str) -> bool:
-    return kind_of(name) is Kind.LOSS and bool(re.search(_words("g|errg|gloss|gen|generator"), name.lower()))
+    return kind_of(name) is Kind.LOSS and bool(re.search(words("g|errg|gloss|gen|generator"), name.lower()))
 
 
 @lru_cache(maxsize=1024)
 def is_validation(name: str) -> bool:
-    return bool(re.search(_words("val|valid|validation|test|eval"), name.lower()))
+    return bool(re.search(words("val|valid|validation|test|eval"), name.lower()))

@@ -127,10 +127,14 @@ class Fits:
         self._check_trainable(model)
 
     def _check_trainable(self, model: Any) -> None:
-        """Keras 2 remembers what was trainable at `compile`. Keras 3 looks when it traces, and then trains nothing."""
-        if self._is_keras3 and id(model) not in self._checked:
+        """Keras 2 remembers what was trainable at `compile`. Keras 3 looks when it traces."""
+        if id(model) not in self._checked:
             self._checked.add(id(model))
-            if model.weights and not model.trainable_weights and model.train_function is None:
+            if self._is_keras3:
+                is_frozen = not model.trainable_weights and model.train_function is None
+            else:
+                is_frozen = not getattr(model, "_compiled_trainable_state", {}).get(model, True)
+            if is_frozen and model.weights:
                 evidence = f"it has {len(model.weights)} weights, and none was trainable when Keras was to train it"
                 name = name_in_script(model) or model.name
                 self._session.emit("frozen", network=name, reason="not-trainable", evidence=evidence, where=caller())

@@ -24,9 +24,16 @@ CAUSES = (
     Cause(
         "removed-api",
         "TensorLayer's npz format needs ragged arrays, which NumPy 1.24 removed",
-        "Save and load with format='npz_dict', or with an .h5 file.",
+        "Save and load with format='npz_dict'.",
         ("setting an array element with a sequence",),
         after=("save npz",),
+    ),
+    Cause(
+        "removed-api",
+        "TensorLayer cannot read .h5 weights with h5py 3; the file is fine",
+        "Save and load with format='npz_dict'. To read this file, use h5py<3, which has wheels up to Python 3.8.",
+        ("'str' object has no attribute 'decode'",),
+        after=(r"tensorlayer.files",),
     ),
     Cause(
         "removed-api",

@@ -40,7 +40,9 @@ def nan_loss(facts: TrainingFacts) -> Iterator[Finding]:
     if seen:
         if seen.step is not None and (step is None or seen.step <= step):
             step, place, preposition = seen.step, None, "at" if seen.is_exact else "by"
-        subject = f"The {seen.what}" + (f" of {seen.network}" if seen.network else "")
+        subject = f"The {'BatchNorm ' * (seen.what == 'statistics')}{seen.what}" + (
+            f" of {seen.network}" if seen.network else ""
+        )
         evidence.append(seen.evidence or f"{subject} hold NaN or infinity")
         if seen.save_prevented:
             evidence.append(f"Stopped before they were saved to {seen.save_prevented}")
@@ -53,7 +55,12 @@ def nan_loss(facts: TrainingFacts) -> Iterator[Finding]:
         "Add an epsilon inside sqrt and log, take cross-entropy from logits, lower the learning rate or clip "
         "gradients, and scale the loss under float16. Resume from the last finite checkpoint: later ones are spoilt."
     )
-    if step is not None and step <= FIRST_STEPS:
+    if seen and seen.what == "statistics":
+        fix = (
+            "They change in the forward pass, so skipping an update does not protect them. Check each batch for NaN "
+            "before the network sees it, and resume from the last finite checkpoint."
+        )
+    elif step is not None and step <= FIRST_STEPS:
         fix = (
             "It was bad from the start, so check the inputs for NaN, and run `tfcheck env`: a CUDA older than the card "
             f"computes NaN with no error. If both are sound:\n{fix}"
@@ -101,7 +108,10 @@ def _collapse(facts: TrainingFacts) -> Iterator[Finding]:
     elif all(_is_guessing(facts, facts.series[each]) for each in losses):
         stretch = _guessing_stretch(points)
         message = "The discriminator only guesses: its loss is pinned at that of a coin toss"
-        fix = "Check that it is trainable in its own step and that no sigmoid precedes a loss from logits."
+        fix = (
+            "Check that it is trainable in its own step and that no sigmoid precedes a loss from logits. If so, it is "
+            "too weak for the generator: raise its learning rate or its size."
+        )
     else:
         return
     span = counted(stretch[-1].step - stretch[0].step + 1, "epoch" if facts.counts_epochs else "step")

@@ -22,6 +22,7 @@ NEGATIVE_READINGS, NEGATIVE_DB = 4, -5
 LONG_RUN_STEPS = 10_000
 RANGES = "that LR, HR, the network's output and max_val use one pixel range (0-1, -1..1 or 0-255)"
 PAIRS = "that each LR image is paired and cropped with its own HR image (`tfcheck data ROOT --deep`)"
+CHANNELS = "that all images are read alike: OpenCV gives BGR, and Pillow and TensorFlow give RGB"
 CROPS = "that LR and HR get the same shuffle, crop and flip: draw each once, and multiply LR's offset by the scale"
 
 
@@ -119,6 +120,8 @@ def _clues(batch: Batch) -> Iterator[tuple[str, str]]:
             CROPS,
             f"In the first batch, LR and HR show different pictures in {batch.unlike} of {batch.compared} pairs",
         )
+    if batch.is_swapped:
+        yield CHANNELS, "In the first batch, red and blue are swapped between LR and HR"
     peaks = sorted((batch.lr[1], batch.hr[1]))
     if 0 < 20 * peaks[0] < peaks[1]:
         lr, hr = (f"{low:.3g} to {high:.3g}" for low, high in (batch.lr, batch.hr))

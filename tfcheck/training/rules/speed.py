@@ -105,6 +105,8 @@ def _pipeline_fix(wait: InputWait) -> str:
     return (
         f"In tf.data, {' and '.join(changes)}.{generator}"
         if changes
+        else "Move the slow stage before cache(), or give the job more cores."
+        if wait.cached
         else "Keep the images on a local disk, or cache() them."
     )
 

@@ -6,12 +6,17 @@ import math
 from collections.abc import Iterator
 from itertools import groupby
 
+from tfcheck.agent.roles import is_discriminator
 from tfcheck.findings import Finding, Severity
 from tfcheck.training.facts import USUAL_EPOCH_STEPS, FrozenReason, FrozenWeights, TrainingFacts
-from tfcheck.training.names import Kind, is_discriminator, is_validation, kind_of
+from tfcheck.training.names import Kind, is_validation, kind_of
 from tfcheck.training.rules.losses import discriminator_has_won
 from tfcheck.training.series import Series
 
+ZERO_GRADIENTS = (
+    "Look for a loss weight of 0, rounding or clipping of the output, units that a high rate has killed or saturated, "
+    "or a list of weights from before the model was rebuilt."
+)
 REASONS: dict[FrozenReason | None, tuple[str, str]] = {
     "zero-rate": (
         "its learning rate is 0, or too small to move it",
@@ -22,18 +27,25 @@ REASONS: dict[FrozenReason | None, tuple[str, str]] = {
         "Compute the loss inside the tape from the network's output, with no NumPy, integer cast or stop_gradient "
         "between them, and ask for the gradients of that same network's weights.",
     ),
-    "zero-gradients": (
-        "its gradients are zero, or too small to move it",
-        "Look for a loss weight of 0, rounding or clipping of the output, or a saturated last activation.",
+    "zero-gradients": ("its gradients are zero, or too small to move it", ZERO_GRADIENTS),
+    "coasting": ("its gradients are zero, and only momentum moves it", ZERO_GRADIENTS),
+    "skipped": (
+        "loss scaling skips every update, since its gradients are never finite",
+        "Add an epsilon inside sqrt, pow and log, whose gradient at 0 is infinite, and compute the loss in float32.",
+    ),
+    "left-out": (
+        "no optimizer is given its weights",
+        "Pass its own trainable_variables to its tape.gradient() and apply_gradients().",
     ),
     "not-trainable": (
         "it has no trainable weights",
-        "Set trainable = True around the network's own training step. Keras 3 reads that flag at the first step, not "
-        "at compile(), so compiling the discriminator and then freezing it leaves it frozen.",
+        "Keras 2 reads trainable at compile(), so compile the network before you freeze it. Keras 3 reads it at the "
+        "first step, so set trainable = True around the network's own training step.",
     ),
     "rebuilt": (
         "the step trains another copy of it",
-        "Build the model once. Save it with save_weights(), and do not rebuild or reload it into a new object.",
+        "Build the model once. Save it with save_weights(), and do not rebuild or reload it into a new object. "
+        "If the copy is a moving average, see that it is updated.",
     ),
     "not-updated": (
         "no optimizer is given its weights any more",
@@ -54,7 +66,7 @@ ABRUPT = 0.003
 def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
     for frozen in facts.frozen:
         # A discriminator that has won has nothing left to learn, and its collapse is the finding.
-        is_spent = frozen.reason == "zero-gradients" and is_discriminator(frozen.network or "")
+        is_spent = frozen.reason in ("zero-gradients", "coasting") and is_discriminator(frozen.network or "")
         if not (is_spent and discriminator_has_won(facts)):
             yield _measured(frozen)
     if facts.frozen:
@@ -79,7 +91,8 @@ def _measured(frozen: FrozenWeights) -> Finding:
     because, fix = REASONS[frozen.reason]
     name = frozen.network or ""
     subject = f"T{name[1:]}" if name.startswith("the ") else f"The network {name}" if name else "A network"
-    state = "is not being trained" if frozen.step is None else f"has not changed since step {frozen.step:,}"
+    verb = "learnt" if frozen.reason == "coasting" else "changed"
+    state = "is not being trained" if frozen.step is None else f"has not {verb} since step {frozen.step:,}"
     evidence = frozen.evidence or "Its weights are the same from one check to the next"
     if frozen.just_before:
         evidence += f"\nJust before: {frozen.just_before}"

@@ -1,0 +1,36 @@
+"""NaN and infinity in a network: in which, in what part of it, and since when."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+from tfcheck.agent.internals import byte_count, np, read
+from tfcheck.agent.losses import Losses
+from tfcheck.agent.trained import Group
+
+
+def is_finite(variable: Any) -> bool:
+    return bool(np.isfinite(read(variable)).all())
+
+
+def is_spoilt(group: Group, among: set[int] | None = None, every_weight: bool = True) -> bool:
+    for variables in (group.variables, group.statistics):
+        chosen = [each for each in variables if among is None or id(each) in among]
+        if not all(map(is_finite, chosen if every_weight else sorted(chosen, key=byte_count)[:2])):
+            return True
+    return False
+
+
+def describe(finite_at: Mapping[Group, int], losses: Losses, step: int) -> dict[str, Any]:
+    """One network soon spoils the other, so the losses tell which was first. Without them, all are named."""
+    spoilt = [group for group in finite_at if is_spoilt(group)]
+    since = min((finite_at[group] for group in spoilt), default=0)
+    first, weights = losses.first_non_finite(after=since)
+    names = dict.fromkeys(group.name for group in [each for each in spoilt if each.ids & weights] or spoilt)
+    what = "statistics" if all(is_finite(each) for group in spoilt for each in group.variables) else "weights"
+    evidence = f"The {what} were finite at step {since} and are not at step {step}" if since else None
+    if first and what == "weights":
+        what, evidence = "loss", f"The weights are not finite either, at step {step}"
+    is_exact = bool(first) or step - since == 1
+    network = " and ".join(names)
+    return {"what": what, "network": network, "step": first or step, "evidence": evidence, "is_exact": is_exact}
