@@ -306,6 +306,17 @@ FAULTY = {
         "d_loss",
     ),
     "the same in a graph": ("gan(130, tf.function(duel))", "discriminator-collapse", "d_loss"),
+    "a discriminator that is shown the same images twice": (
+        """
+        for step in range(450):
+            with tf.GradientTape() as tape:
+                cost = tf.reduce_mean(tf.nn.softplus(d(0 * x)) + tf.nn.softplus(-d(0 * x)))
+            d_optimizer.apply_gradients(zip([each + 1e-3 for each in tape.gradient(cost, d.weights)], d.weights))
+            traced(g, optimizer)
+        """,
+        "discriminator-collapse",
+        "guesses",
+    ),
     "a generator whose step is no longer called": (
         """
         d_step = tf.function(learn)

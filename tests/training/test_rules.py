@@ -113,6 +113,7 @@ HEALTHY = {
     "hard patches": run(50, TrainingFacts(bicubic_at_most=18.5), val_psnr=noisy(19, 30)),
     "easy patches, whose LR may be noisy": run(50, TrainingFacts(bicubic_at_most=35), val_psnr=noisy(25, 30)),
     "a discriminator that learns slowly": run(50, d_loss=[1.386 - step / 5000 for step in range(30)]),
+    "a balanced game": run(50, TrainingFacts(adversarial=True), d_loss=[1.386, 1.389, 1.387] * 20),
     "a hard data set": run(50, TrainingFacts(bicubic_psnr=17), val_psnr=noisy(19, 30)),
     "the latest PSNR repeated on each line": run(10, loss=noisy(0.2, 40), psnr=[25.1234] * 20 + [26.4321] * 20),
     "a slow first batch": run(data_time=[9] + [0.004] * 20, batch_time=[10] + [0.2] * 20),

@@ -106,7 +106,7 @@ def _collapse(facts: TrainingFacts) -> Iterator[Finding]:
         message = HAS_WON
         fix = "Pretrain the generator on pixel loss, lower the discriminator's learning rate, or smooth its labels."
     elif all(_is_guessing(facts, facts.series[each]) for each in losses):
-        stretch = _guessing_stretch(points)
+        stretch = _guessing_stretch(facts, points)
         message = "The discriminator only guesses: its loss is pinned at that of a coin toss"
         fix = (
             "Check that it is trainable in its own step and that no sigmoid precedes a loss from logits. If so, it is "
@@ -144,7 +144,7 @@ def _wins_in_excerpt(facts: TrainingFacts, name: str, *, has_trained: bool) -> b
 
 def _is_guessing(facts: TrainingFacts, losses: Series) -> bool:
     points = losses.detailed
-    stretch = _guessing_stretch(points)
+    stretch = _guessing_stretch(facts, points)
     if not stretch:
         return False
     # Every discriminator begins by guessing, so one that was seen to begin and has yet to learn gets longer.
@@ -161,5 +161,8 @@ def _is_guessing(facts: TrainingFacts, losses: Series) -> bool:
     return _persists(facts, stretch, PINNED_READINGS, 300 if is_young else 0)
 
 
-def _guessing_stretch(points: list[Point]) -> list[Point]:
-    return max((_stretch_near(points, level, 0.005 * level) for level in GUESSING), key=len)
+def _guessing_stretch(facts: TrainingFacts, points: list[Point]) -> list[Point]:
+    """A discriminator that is seen to be updated may be holding its own in a balanced game, unless it is exact."""
+    return max(
+        (_stretch_near(points, level, WON if facts.adversarial else 0.005 * level) for level in GUESSING), key=len
+    )
