@@ -109,6 +109,15 @@ HEALTHY = {
         d(x * np.nan, training=True)
         d.save_weights("d.weights.h5")
     """,
+    "a new optimizer for the generator, before the discriminator begins": """
+        other = tf.keras.optimizers.SGD(0.01)
+        for step in range(100): d(x); learn(g, optimizer if step < 60 else other)
+    """,
+    "two optimizers until the discriminator begins": """
+        other = tf.keras.optimizers.SGD(0.01)
+        for step in range(50): d(x); learn(g, optimizer); learn(g, other)
+        for step in range(50): learn(g, optimizer); learn(d, d_optimizer)
+    """,
     "a long warm-up": """
         for step in range(100):
             optimizer.learning_rate = 1e-9 * step

@@ -18,6 +18,8 @@ from tfcheck.agent.roles import is_discriminator, is_generator
 from tfcheck.agent.steps import Steps
 from tfcheck.agent.trained import Group, Trained
 
+DOUBLED_SAMPLES = 3
+
 
 class _Watch:
     applied_then = finite_at = 0
@@ -33,7 +35,8 @@ class Health:
         self._losses = Losses(emit)
         self.due = 1  # the step of the next sample
         self._saves: collections.deque[tuple[int, str]] = collections.deque(maxlen=8)
-        self._reported_non_finite = self._sought_left_out = False
+        self._reported_non_finite = False
+        self._doubled_samples = 0  # in a row, in which one network trained alone, with two optimizers
         self._training: tuple[list[str], int] = ([], 0)  # the networks that had updates up to this step
         self._tells_memory = True  # not every allocator does
 
@@ -90,8 +93,9 @@ class Health:
         if names and names != before:
             self._emit("trains", networks=names, since=since)
         self._training = (names or before, step)
-        if len(updated) > len(names) == 1 and step >= PERIOD_STEPS and not self._sought_left_out:
-            self._sought_left_out = True
+        # In one sample alone, an optimizer may have handed over to another.
+        self._doubled_samples = self._doubled_samples + 1 if len(updated) > len(names) == 1 else 0
+        if self._doubled_samples == DOUBLED_SAMPLES:
             self._tell_left_out(updated[0], updated[1])
 
     def _tell_left_out(self, first: Group, second: Group) -> None:

@@ -100,7 +100,7 @@ class Movement:
         )
 
     def _thaw(self, group: Group, earlier: int) -> None:
-        if self._frozen:
+        if self._frozen or not self._moved:  # it may have been reported before any optimizer had it
             self._emit("thawed", network=group.name)
         self._moved, self._checksums, self._frozen = (earlier, self._steps.total), None, False
 

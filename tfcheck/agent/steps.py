@@ -100,9 +100,7 @@ class Steps:
         self._sites: tuple[int, set[Any]] = (0, set())  # a step, and from where it has made updates
         self._turn_began = perf_counter()
         self._work_began: float | None = None  # 0 where the wait before it cannot be seen
-        self._later_wait = (
-            0.0  # for batches drawn since the work began, until an update shows that they were trained on
-        )
+        self._later_wait = 0.0  # for batches drawn since then. It counts once an update follows
         self._drawn: tuple[float, dict[str, Any] | None] | None = None  # the latest from `tf.data`, and its pipeline
 
     @property

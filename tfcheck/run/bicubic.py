@@ -27,7 +27,7 @@ class Bicubic:
         self.root = root
         # By scale, None being the data set's main one. A string says why there is no baseline.
         self._of_data: dict[int | None, Baseline | str] = {}
-        self._of_references: dict[tuple[int, int], float | None] = {}  # by the event's id, and the scale
+        self._of_references: dict[tuple[str, int], float | None] = {}  # by the first image, and the scale
         self._measuring: threading.Thread | None = None
         self._data_baseline(None)
 
@@ -45,11 +45,7 @@ class Bicubic:
         scale = run.scale if isinstance(data, str) else data.scale
         if scale is None:
             return None
-        for images in run.references:
-            if (id(images), scale) not in self._of_references:
-                scores = [score for image in images if (score := _score(image, scale)) is not None]
-                self._of_references[id(images), scale] = round(statistics.fmean(scores), 4) if scores else None
-        return min(filter(None, (self._of_references[id(images), scale] for images in run.references)), default=None)
+        return min(filter(None, (self._mean_score(images, scale) for images in run.references)), default=None)
 
     def finish(self, run: Observed) -> None:
         """A short run can end before its baseline is known."""
@@ -61,6 +57,13 @@ class Bicubic:
         data = self._data_baseline(run.scale)
         if self.root and isinstance(data, str):
             yield NotChecked("bicubic baseline", data)
+
+    def _mean_score(self, images: list[dict[str, Any]], scale: int) -> float | None:
+        key = (images[0]["pixels"], scale)
+        if key not in self._of_references:
+            scores = [score for image in images if (score := _score(image, scale)) is not None]
+            self._of_references[key] = round(statistics.fmean(scores), 4) if scores else None
+        return self._of_references[key]
 
     def _data_baseline(self, scale: int | None) -> Baseline | str:
         main = self._of_data.get(None)
