@@ -118,6 +118,12 @@ HEALTHY = {
         for step in range(50): d(x); learn(g, optimizer); learn(g, other)
         for step in range(50): learn(g, optimizer); learn(d, d_optimizer)
     """,
+    "a save at the top of the loop": """
+        for step in range(20):
+            if step % 2: g.save("g.keras")
+            traced(g, optimizer)
+    """,
+    "a few sizes, each traced once": "for step in range(60): traced(g, optimizer, 1.0 + step % 6)",
     "a long warm-up": """
         for step in range(100):
             optimizer.learning_rate = 1e-9 * step
@@ -279,6 +285,52 @@ FAULTY = {
         "nan-loss",
         "The BatchNorm statistics of g stopped being finite by step",
     ),
+    "gradients of zero under weight decay": (
+        "adam = tf.keras.optimizers.AdamW(weight_decay=0.1)\nfor step in range(100): traced(g, adam, 0.0)",
+        "weights-frozen",
+        "weight decay",
+    ),
+    "gradients of zero under a second optimizer": (
+        "for step in range(30): learn(g, optimizer)\nfor step in range(90): learn(g, d_optimizer, 0.0)",
+        "weights-frozen",
+        "g has not changed since step 47",
+    ),
+    "each update is undone": (
+        """
+        adam, kept = tf.keras.optimizers.Adam(), g.get_weights()
+        for step in range(60): traced(g, adam); g.set_weights(kept)
+        """,
+        "weights-frozen",
+        "set_weights in the loop",
+    ),
+    "two networks with a rate of zero": (
+        """
+        optimizer.learning_rate = d_optimizer.learning_rate = 0.0
+        for step in range(30): learn(g, optimizer); learn(d, d_optimizer)
+        """,
+        "weights-frozen",
+        "The network d is not being trained",
+    ),
+    "reloaded at a save, and the old one collected": (
+        """
+        import gc
+        step = tf.function(lambda: learn(g, optimizer))
+        for number in range(60):
+            step()
+            if number % 20 == 19:
+                g.save("g.keras")
+                g = tf.keras.models.load_model("g.keras")
+                gc.collect()
+        """,
+        "weights-frozen",
+        "trains another copy",
+    ),
+    "compiled anew for each batch": (
+        "for step in range(6): g.compile(optimizer, 'mse'); g.train_on_batch(x, x[:, :1])",
+        "retracing",
+        "6 times",
+    ),
+    "a new function for each batch": ("for step in range(6): tf.function(learn)(g, optimizer)", "retracing", "6 times"),
     "gradients of zero": ("for step in range(30): traced(g, optimizer, 0.0)", "weights-frozen", "gradients are zero"),
     "stops after a save": (
         """
@@ -505,7 +557,9 @@ def test_the_pixel_ranges_of_a_real_batch_are_read(train, tmp_path):
     [
         "g.save_weights('good.weights.h5')",
         "tf.train.Checkpoint(g=g).write('good')",
+        "d.set_weights(g.get_weights()); d.save_weights('good.weights.h5')",
         "np.savez('good', *g.get_weights())",
+        "dump = lambda value, path: np.savez(open(path, 'wb'), *value); dump(g.get_weights(), 'good.pkl')",
         "with open('good.pkl', 'wb') as file: pickle.dump(g.get_weights(), file)",
         "pickle.dump([each.numpy() for each in g.weights], open('good.pkl', mode='wb', buffering=0))",
     ],
@@ -548,6 +602,23 @@ def test_a_rate_of_zero_is_given_a_short_first_epoch(first_rate, alarms, tmp_pat
     with agent() as session:
         run_source(PRELUDE + textwrap.dedent(source), tmp_path / "train.py", session)
     assert len(session.events.named("frozen")) == alarms
+
+
+def test_the_weights_of_a_tf1_session_are_listed_as_not_checked(tmp_path):
+    source = """
+        import tensorflow.compat.v1 as tf
+        with tf.Graph().as_default(), tf.Session() as session:
+            step = tf.train.AdamOptimizer().minimize(tf.Variable(1.0) ** 2)
+            session.run(tf.global_variables_initializer())
+            for _ in range(3): session.run(step)
+    """
+    with agent() as session:
+        run_source(textwrap.dedent(source), tmp_path / "train.py", session)
+        assert session.health.non_finite() is None
+    judge = Judge("run", sys.executable, {}, has_card=False, allow_cpu=True)
+    for event in session.events:
+        judge.run.add(event)
+    assert [each.check for each in judge.report().not_checked] == ["weights"]
 
 
 def test_the_length_of_an_epoch_may_be_a_numpy_number(tmp_path, monkeypatch):

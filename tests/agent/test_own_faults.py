@@ -24,6 +24,7 @@ for batch in tf.data.Dataset.from_tensor_slices(x).batch(2):
 net.compile(optimizer, "mse")
 net.fit(x, x[:, :1], batch_size=2, shuffle=False, verbose=0)
 net.save_weights(os.path.join(os.path.dirname(__file__), "net.weights.h5"))
+tf.train.Checkpoint(net=net).write(os.path.join(os.path.dirname(__file__), "net"))
 """
 PARTS = [
     (steps.Steps, "each enter turn leave update end_step work_begins"),

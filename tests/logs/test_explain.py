@@ -256,6 +256,12 @@ def test_an_h5py_error_under_tensorlayer_gets_its_own_fix_at_the_scripts_line():
     assert (finding.where, "npz_dict" in finding.fix) == ("train.py:9", True)
 
 
+def test_one_message_gets_one_cause():
+    frame = '  File "/env/site-packages/tensorlayer/files/utils.py", line 1954, in save_npz\n'
+    error = "ValueError: setting an array element with a sequence. The requested array has an inhomogeneous shape"
+    assert alarms(TRACEBACK + frame + error) == ["removed-api"]
+
+
 def test_the_table_uses_known_codes_and_phrases_that_can_match():
     causes = (*CAUSES, *likely.CAUSES)
     phrases = [phrase for cause in causes for phrase in (*cause.phrases, *cause.after, *cause.unless)]

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from tfcheck.training.facts import (
+    Batch,
     FrozenWeights,
     HostMemory,
     InputWait,
@@ -114,6 +115,9 @@ HEALTHY = {
     "easy patches, whose LR may be noisy": run(50, TrainingFacts(bicubic_at_most=35), val_psnr=noisy(25, 30)),
     "a discriminator that learns slowly": run(50, d_loss=[1.386 - step / 5000 for step in range(30)]),
     "a balanced game": run(50, TrainingFacts(adversarial=True), d_loss=[1.386, 1.389, 1.387] * 20),
+    "far below bicubic, and rising": run(
+        50, TrainingFacts(bicubic_psnr=30), val_psnr=[12 + at / 5 for at in range(20)]
+    ),
     "a hard data set": run(50, TrainingFacts(bicubic_psnr=17), val_psnr=noisy(19, 30)),
     "the latest PSNR repeated on each line": run(10, loss=noisy(0.2, 40), psnr=[25.1234] * 20 + [26.4321] * 20),
     "a slow first batch": run(data_time=[9] + [0.004] * 20, batch_time=[10] + [0.2] * 20),
@@ -138,6 +142,16 @@ def test_healthy_runs_raise_no_alarm(name):
         (TrainingFacts(non_finite=NonFinite(step=7, network="G")), "error nan-loss", "weights of G"),
         (run(d_loss=noisy(0.6, 9) + [0.0] * 30), "warning discriminator-collapse", "wins"),
         (run(d_loss=noisy(0.6, 9) + noisy(1.386, 30, 0.002)), "warning discriminator-collapse", "guesses"),
+        (
+            run(9, TrainingFacts(bicubic_psnr=30), val_psnr=[15 - at / 10 for at in range(18)]),
+            "warning metric-plateau",
+            "30",
+        ),
+        (
+            run(9, TrainingFacts(batch=Batch((0, 1), (0, 1), is_swapped=True)), val_psnr=[18, 17, 16, 15, 14, 13]),
+            "warning metric-plateau",
+            "flat",
+        ),
         (run(50, val_psnr=[15, 18, *noisy(19.8, 10)]), "warning metric-plateau", "19.8 dB"),
         (run(1, TrainingFacts(counts_epochs=True), psnr=noisy(13, 10)), "warning metric-plateau", "13.0 dB"),
         (

@@ -65,7 +65,7 @@ class Health:
         groups = [group for group in self._readable() if group.applied and group.variables]
         for group in groups:
             if group not in self._watches:
-                self._watches[group] = _Watch(Movement(group, self._emit, self._steps, self._just_before))
+                self._watch(group, step)
             self._sample(group, step)
         self._tell_turns(groups, step)
         if not self._reported_non_finite:
@@ -77,13 +77,19 @@ class Health:
             if memory.peak:
                 self._emit("device-memory", step=step, in_use_bytes=memory.in_use, peak_bytes=memory.peak)
 
-    def non_finite(self, among: set[int] | None = None, every_weight: bool = True) -> dict[str, Any] | None:
-        """What is known of it, if a trained weight, of those `among` these, is a NaN or an infinity."""
-        is_bad = any(is_spoilt(group, among, every_weight) for group in self._readable())
+    def non_finite(self, every_weight: bool = True) -> dict[str, Any] | None:
+        """What is known of it, if a trained weight is a NaN or an infinity."""
+        is_bad = any(is_spoilt(group, every_weight) for group in self._readable())
         return self._describe_non_finite() if is_bad else None
 
     def _readable(self) -> list[Group]:
         return [] if self._trained.unreadable else list(self._trained.held)
+
+    def _watch(self, group: Group, step: int) -> None:
+        movement, phase = Movement(group, self._emit, self._steps, self._just_before), self._steps.phase
+        if phase and any(other.ids == group.ids and watch.movement.moved for other, watch in self._watches.items()):
+            movement.taken_over = (phase.first_step, step)
+        self._watches[group] = _Watch(movement)
 
     def _tell_turns(self, groups: list[Group], step: int) -> None:
         updated = [group for group in groups if group.applied > self._watches[group].applied_then]
@@ -103,7 +109,7 @@ class Health:
         is_rival = is_generator if is_discriminator(first.name) else is_discriminator
         if first.ids == second.ids and not any(is_rival(group.name) for group in self._trained.held):
             both = " and ".join(group.optimizer_name or "an optimizer" for group in (first, second))
-            for name in filter(is_rival, self._trained.names_of_untrained()):
+            for name in filter(is_rival, first.untrained or second.untrained):
                 self._emit("frozen", network=name, reason="left-out", evidence=f"{both} both update {first.name}")
 
     def _sample(self, group: Group, step: int) -> None:

@@ -32,7 +32,8 @@ class Movement:
         self._checksums: list[int] | None = None
         self._counts_then = (0, 0)  # the updates that had been made, and asked for, when those were taken
         self._sampled_at = 0
-        self._moved: tuple[int, int] | None = None  # it last changed after the one step, and by the other
+        self.moved: tuple[int, int] | None = None  # it last changed after the one step, and by the other
+        self.taken_over: tuple[int, int] | None = None  # from another optimizer, between these steps
         self._frozen = False
 
     @property
@@ -46,14 +47,14 @@ class Movement:
         coasting.look(group, self._sampled_at)
         if last is None:
             return SOON_STEPS
-        if coasting.since is not None:
-            if coasting.is_sure and not self._frozen:
-                self._moved = (max(coasting.since - PERIOD_STEPS, 0), coasting.since)
-                self._freeze(group, "Adam's averages of its gradients have done nothing but decay", "coasting")
-            return PERIOD_STEPS if coasting.is_sure else SOON_STEPS
         if last.tobytes() == value.tobytes():
             return PERIOD_STEPS if self._frozen else self._look_closer(group, earlier)
-        if self._moved or not _only_creeps(group, last, value):
+        if coasting.since is not None:
+            if coasting.is_sure and not self._frozen:
+                self.moved = (max(coasting.since - PERIOD_STEPS, 0), coasting.since)
+                self._freeze(group, "Adam's averages of its gradients have not been added to", "coasting")
+            return PERIOD_STEPS if coasting.is_sure else SOON_STEPS
+        if self.moved or not _only_creeps(group, last, value):
             self._thaw(group, earlier)
         elif not self._frozen and update_count(group) >= PERIOD_STEPS:
             self._freeze(group, f"One of its weights has moved by less than {LEAST_CHANGE:g} between any two checks")
@@ -84,25 +85,25 @@ class Movement:
         """A rate that is set for each epoch often begins at 0."""
         phase = self._steps.phase
         is_first = phase is not None and phase.epoch == 1 and bool(phase.epochs_left) and phase.steps < WARM_UP_STEPS
-        return is_first and not self._moved and learning_rate(group) == 0
+        return is_first and not self.moved and learning_rate(group) == 0
 
     def _freeze(self, group: Group, evidence: str, reason: str | None = None) -> None:
         self._frozen, rate = True, learning_rate(group)
         evidence += f", up to step {self._steps.total}" + (f"; its learning rate is {rate:.3g}" if rate else "")
-        after, by = self._moved or (0, None)
+        after, by = self.moved or self.taken_over or (0, None)
         self._emit(
             "frozen",
             network=group.name,
             step=by,
-            reason=reason or _why_frozen(group, rate),
+            reason=reason or _why_frozen(group, rate, self._coasting.sees_gradients),
             just_before=by and self._just_before(after, by),
             evidence=evidence + (f"\nIt stopped between steps {after} and {by}" if by and by - after > 1 else ""),
         )
 
     def _thaw(self, group: Group, earlier: int) -> None:
-        if self._frozen or not self._moved:  # it may have been reported before any optimizer had it
+        if self._frozen or not self.moved:  # it may have been reported before any optimizer had it
             self._emit("thawed", network=group.name)
-        self._moved, self._checksums, self._frozen = (earlier, self._steps.total), None, False
+        self.moved, self._checksums, self._frozen = (earlier, self._steps.total), None, False
 
 
 def _only_creeps(group: Group, before: Any, now: Any) -> bool:
@@ -111,11 +112,11 @@ def _only_creeps(group: Group, before: Any, now: Any) -> bool:
     return rate is not None and rate < LEAST_RATE
 
 
-def _why_frozen(group: Group, rate: float | None) -> str | None:
+def _why_frozen(group: Group, rate: float | None, sees_gradients: bool) -> str | None:
     if not group.has_gradients:
         return "no-gradients"
     if skips_updates(group):
         return "skipped"
     if rate is None or (group.scales_loss and rate >= LEAST_RATE):
         return None
-    return "zero-rate" if rate < LEAST_RATE else "zero-gradients"
+    return "zero-rate" if rate < LEAST_RATE else "undone" if sees_gradients else "zero-gradients"

@@ -10,15 +10,14 @@ from tfcheck.agent.trained import Group
 
 
 def is_finite(variable: Any) -> bool:
-    return bool(np.isfinite(read(variable)).all())
+    value = read(variable)
+    return value.dtype.kind in "OS" or bool(np.isfinite(value).all())
 
 
-def is_spoilt(group: Group, among: set[int] | None = None, every_weight: bool = True) -> bool:
-    for variables in (group.variables, group.statistics):
-        chosen = [each for each in variables if among is None or id(each) in among]
-        if not all(map(is_finite, chosen if every_weight else sorted(chosen, key=byte_count)[:2])):
-            return True
-    return False
+def is_spoilt(group: Group, every_weight: bool = True) -> bool:
+    kinds = (group.variables, group.statistics)
+    chosen = [each for kind in kinds for each in (kind if every_weight else sorted(kind, key=byte_count)[:2])]
+    return not all(map(is_finite, chosen))
 
 
 def describe(finite_at: Mapping[Group, int], losses: Losses, step: int) -> dict[str, Any]:

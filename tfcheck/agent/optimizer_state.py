@@ -10,6 +10,7 @@ from tfcheck.agent.internals import is_eager, is_variable, np, read
 from tfcheck.agent.trained import Group
 
 SMALLEST_MOMENT = 1e-30  # float32 soon flushes less to zero
+CLEAR_MOMENT = 1e-6  # well above Adam's epsilon
 
 
 def update_count(group: Group) -> int:
@@ -31,7 +32,7 @@ def skips_updates(group: Group) -> bool:
 
 
 class Coasting:
-    """Adam moves weights for hundreds of steps after their gradients have become zero.
+    """Adam moves weights for hundreds of steps after their gradients have become zero, and weight decay does for good.
 
     Its first moments then shrink by just beta_1 at each update. One is followed, and all if that one does.
     """
@@ -41,6 +42,10 @@ class Coasting:
         self.is_sure = False
         self._index = index
         self._then: tuple[int, int, dict[int, float]] = (0, 0, {})  # a step, the updates so far, and the moments
+
+    @property
+    def sees_gradients(self) -> bool:
+        return self.since is None and any(moment > CLEAR_MOMENT for moment in self._then[2].values())
 
     def look(self, group: Group, step: int) -> None:
         optimizer: Any = getattr(group.optimizer(), "inner_optimizer", group.optimizer())
@@ -58,10 +63,8 @@ class Coasting:
             self.since, self.is_sure, self._index = None, False, fed[0]
         elif self.since is not None:
             self.is_sure = True
-        elif any(before.values()):
+        elif before:
             self.since = step_then
-        elif before:  # this weight never has a gradient, as a critic's last bias has not
-            self._index = (self._index + 1) % len(variables)
         followed = range(len(variables)) if self.since is not None and not self.is_sure else [self._index]
         now = {index: now.get(index) or _first_moment(optimizer, variables[index]) for index in followed}
         self._then = (step, group.applied, now)

@@ -92,13 +92,12 @@ class _Scope(ast.NodeTransformer):
     def visit_With(self, node: ast.With | ast.Expr) -> ast.AST:
         """`open` empties a checkpoint before any library is asked to save."""
         parts = node.items if isinstance(node, ast.With) else [node]
-        calls = [
-            each for part in parts for each in own_nodes(part) if isinstance(each, ast.Call) and _opens_to_write(each)
-        ]
-        holds_weights = calls and WEIGHTS.search(ast.dump(node))
+        calls = [each for part in parts for each in own_nodes(part) if isinstance(each, ast.Call)]
+        paths = [(call, index) for call in calls for index in _written_paths(call)]
+        holds_weights = paths and WEIGHTS.search(ast.dump(node))
         self.generic_visit(node)
-        for call in calls if holds_weights else ():
-            call.args[0] = _call("overwrites", call.args[0])
+        for call, index in paths if holds_weights else ():
+            call.args[index] = _call("overwrites", call.args[index])
         return node
 
     visit_Expr = visit_With
@@ -211,12 +210,15 @@ def _call(hook: str, last: ast.expr, leading: str = "") -> ast.expr:
     return ast.copy_location(call.value, last)
 
 
-def _opens_to_write(call: ast.Call) -> bool:
+def _written_paths(call: ast.Call) -> list[int]:
+    """Which of its arguments may name a file that it replaces."""
     modes = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "mode")]
     # Python 3.7 keeps a string in `s`.
     mode = next((vars(each).get("value", vars(each).get("s")) for each in modes), None)
-    is_plain = bool(call.args) and not isinstance(call.args[0], ast.Starred)
-    return is_plain and (_function_name(call), mode) in (("open", "wb"), ("File", "w"))
+    name = _function_name(call)
+    index = 0 if (name, mode) in (("open", "wb"), ("File", "w")) else {"savemat": 0, "dump": 1}.get(name)
+    is_plain = not any(isinstance(each, ast.Starred) for each in call.args)
+    return [index] if index is not None and index < len(call.args) and is_plain else []
 
 
 def _calls(loop: ast.For | ast.While) -> bool:

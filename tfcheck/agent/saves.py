@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from tfcheck.agent.frames import caller, name_in_script
 from tfcheck.agent.hooks import Args, Hooks, Kwargs
-from tfcheck.agent.internals import byte_count, read, tracing
+from tfcheck.agent.internals import byte_count, is_variable, read, tracing
 from tfcheck.agent.networks import Framework
-from tfcheck.agent.trained import Group
+from tfcheck.agent.non_finite import is_finite
 
 if TYPE_CHECKING:
     from tfcheck.agent.session import Session
@@ -51,12 +51,13 @@ class Saves:
             hooks.wrap(owner, name, around)
 
     def overwrites(self, path: Any) -> Any:
-        """The script opens a file of its own, in a statement that mentions weights."""
+        """The script opens or dumps to a file of its own, in a statement that mentions weights."""
         if isinstance(path, (str, os.PathLike)) and self._session.trained.held:
             self._refuse_non_finite(os.fspath(path), None, None, sure=False)
         return path
 
     def _refuse_non_finite(self, path: str, network: Any, framework: Framework | None, sure: bool) -> None:
+        self._session.work_begins()  # a save at the top of the loop is no wait for its batch
         bad = self._session.guard("saves", self._non_finite, path, network, framework, sure)
         if bad:
             self._session.stop("non-finite", **bad, save_prevented=path)
@@ -64,8 +65,10 @@ class Saves:
     def _non_finite(self, path: str, network: Any, framework: Framework | None, sure: bool) -> dict[str, Any] | None:
         if not sure and not any(os.path.exists(path + ending) for ending in ("", ".npz", ".npy")):
             return None
-        among = set(map(id, framework.weights(network))) if framework else None
-        return self._session.health.non_finite(among, every_weight=sure)
+        # The network may be a copy of the one that is trained, or be sound beside a spoilt one.
+        if self._session.trained.unreadable or (framework and _is_sound(framework.weights(network))):
+            return None
+        return self._session.health.non_finite(every_weight=sure)
 
     def _saved(self, path: str, network: Any, framework: Framework | None, sure: bool) -> None:
         session = self._session
@@ -85,21 +88,19 @@ class Saves:
         """A model that was rebuilt or reloaded is saved again and again, while the step trains the old one."""
         session, ids, shapes = self._session, set(map(id, weights)), tuple(tuple(each.shape) for each in weights)
         groups = list(session.trained.held)
+        trained = {id(each) for group in groups for each in group.variables}
         checksum = zlib.crc32(b"".join(read(each).tobytes() for each in sorted(weights, key=byte_count)[:8]))
         key, name, step = (caller(), shapes), name_in_script(network) or network.name, session.steps.total
         before = self._copies.get(key)
         if before is None or before[0] != checksum:
             self._copies[key] = (checksum, step, path)
             session.emit("thawed", network=f"the saved {name}")
-        elif step > before[1] and not any(group.ids & ids for group in groups) and shapes in map(_shapes, groups):
+        elif step > before[1] and ids.isdisjoint(trained) and any(shapes == group.shapes for group in groups):
             evidence = f"{before[2]} at step {before[1]} and {path} at step {step} got the same weights"
             evidence += ", while an optimizer updated another network of the same shape"
             fields = {"step": before[1], "reason": "rebuilt", "evidence": evidence, "where": key[0]}
             session.emit("frozen", network=f"the saved {name}", **fields)
 
 
-def _shapes(group: Group) -> tuple[tuple[int, ...], ...] | None:
-    network = group.network()
-    return (
-        tuple(tuple(each.shape) for each in group.framework.weights(network)) if group.framework and network else None
-    )
+def _is_sound(weights: list[Any]) -> bool:
+    return all(map(is_finite, filter(is_variable, weights)))

@@ -13,7 +13,7 @@ from typing import Any, Callable, NoReturn, Sequence
 from tfcheck.agent.channel import Outbox
 from tfcheck.agent.health import Health
 from tfcheck.agent.hooks import SHORT_WAYS, Args, Declined, Guard, Hooks, Kwargs
-from tfcheck.agent.internals import has_values, taping, tf, tracing
+from tfcheck.agent.internals import has_values, in_function, taping, tf, tracing
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.output import Printed
 from tfcheck.agent.pipelines import describe_source
@@ -189,6 +189,9 @@ class Session:
     def updates_weights(self, optimizer: Any, gradients: Sequence[Any], variables: Sequence[Any]) -> None:
         groups, attempt = self.trained.groups(optimizer, gradients, variables), self.current_attempt()
         if tracing():
+            if not in_function() and not self.trained.unreadable:
+                self.trained.unreadable = True
+                self.emit("session-graph")
             for traits in being_traced():
                 traits.trains = True
                 traits.updates.update(dict.fromkeys(groups))

@@ -31,9 +31,12 @@ class Group:
         self.scales_loss = "LossScale" in type(optimizer).__name__
         self.has_gradients = True
         self.applied = 0
+        self.untrained: list[str] = []  # the networks that no optimizer had, when this one got a second
+        weights = framework.weights(network) if framework else []
+        self.shapes = tuple(tuple(each.shape) for each in weights)  # a graph can outlive the network that it trains
         # A forward pass alone can spoil BatchNorm's averages. A discriminator's are as a rule never used.
-        others = framework.weights(network) if framework and not is_discriminator(self.name) else ()
-        self._statistics = [weakref.ref(each) for each in others if "moving_" in each.name]
+        used = [] if is_discriminator(self.name) else weights
+        self._statistics = [weakref.ref(each) for each in used if "moving_" in each.name]
 
     @property
     def variables(self) -> list[Any]:
@@ -46,7 +49,7 @@ class Group:
 
 class Trained:
     def __init__(self) -> None:
-        self.unreadable = False  # a failed XLA step has freed their buffers
+        self.unreadable = False  # a failed XLA step has freed their buffers, or a TF1 session holds them
         self.networks: dict[int, tuple[weakref.ref[Any], Framework]] = {}
         # Held for the rescue checkpoint, since a script's `train()` has often returned by the time that it ends.
         self.held: dict[Group, tuple[Any, ...]] = {}
@@ -65,6 +68,8 @@ class Trained:
         if groups is None or groups[0].optimizer() is not optimizer:
             self._groups = {old: each for old, each in self._groups.items() if each[0].optimizer() is not None}
             groups = self._groups[key] = self._by_network(optimizer, variables)
+            if any(groups[0].ids == other.ids for other in self.held):
+                groups[0].untrained = self._names_of_untrained()
         missing = any(gradient is None for gradient in gradients)
         given = {id(each) for each, gradient in zip(variables, gradients) if gradient is not None} if missing else None
         for group in groups:
@@ -80,14 +85,6 @@ class Trained:
 
     def hold(self, group: Group) -> None:
         self.held[group] = (group.optimizer(), group.network(), group.variables)
-
-    def names_of_untrained(self) -> list[str]:
-        """Of the networks that were called, and whose weights no optimizer has had."""
-        trained = {key for group in self.held for key in group.ids}
-        idle = [
-            network for network, framework in self._alive() if trained.isdisjoint(map(id, framework.weights(network)))
-        ]
-        return [name for name in map(name_in_script, idle) if name]
 
     def sizes(self) -> dict[str, int | None]:
         """The bytes of all known weights, and of the optimizers' slots, made or still to be made."""
@@ -116,6 +113,11 @@ class Trained:
     def _alive(self) -> list[tuple[Any, Framework]]:
         pairs = [(reference(), framework) for reference, framework in list(self.networks.values())]
         return [(network, framework) for network, framework in pairs if network is not None]
+
+    def _names_of_untrained(self) -> list[str]:
+        trained = {key for group in self.held for key in group.ids}
+        idle = [network for network, kind in self._alive() if trained.isdisjoint(map(id, kind.weights(network)))]
+        return [name_in_script(network) or network.name for network in idle]
 
     def _all_weights(self) -> list[Any]:
         return [each for network, framework in self._alive() for each in framework.weights(network)]

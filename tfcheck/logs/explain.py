@@ -62,7 +62,8 @@ def _known_causes(log: LogText, facts: TrainingFacts, environment: EnvFacts) -> 
     named = list(named_causes(log))
     if any(finding.code in ("numpy-abi-mismatch", "import-failed") for finding in machine):
         named = [finding for finding in named if finding.code != "removed-api"]
-    findings = [*machine, *named, *shape_causes(log), *input_ran_out(log), *judge_training(facts)]
+    shapes = [each for each in shape_causes(log) if all(each.evidence != other.evidence for other in named)]
+    findings = [*machine, *named, *shapes, *input_ran_out(log), *judge_training(facts)]
     codes = [finding.code for finding in findings]
     # Keras also says that empty data ran out.
     explained = {"input-ran-out"} if "empty-dataset" in codes else set()

@@ -173,6 +173,10 @@ class Judge:
         run = self.run
         yield from self.bicubic.not_checked(run)
         yield from (NotChecked(probe, f"tfcheck's own probe failed: {error}") for probe, error in run.faults.items())
+        if run.has_session_graph:
+            yield NotChecked(
+                "weights", "tfcheck does not read those of a TF1 session, so only printed losses are judged"
+            )
         if self.status != "running":
             if run.turns.adversarial and run.step_losses.lacks_discriminator(run.training.series):
                 yield NotChecked("discriminator", "its loss was not printed, and could not be read from the step")

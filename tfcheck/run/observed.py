@@ -17,6 +17,7 @@ from tfcheck.training.series import Series
 
 Event = dict[str, Any]
 MOST_LISTED = 100
+FEW_SIZES = 12
 
 
 class Observed:
@@ -40,7 +41,7 @@ class Observed:
         self.recoveries: list[dict[str, Any]] = []
         self.written_folders: list[str] = []
         self.last_save: Event | None = None
-        self.nothing_saved = False
+        self.nothing_saved = self.has_session_graph = False
         self.rescue: Event | None = None
         self.stopped: Event | None = None
         self.error: Event | None = None
@@ -51,7 +52,7 @@ class Observed:
         self._waiting: dict[int, Waiting] = {}  # by phase
         self._replaying: Event | None = None
         self._frozen: dict[str, FrozenWeights] = {}
-        self._retracing: dict[str | None, Retracing] = {}
+        self._retracing: dict[str | None, Event] = {}
 
     def add(self, event: Event) -> None:
         handler = getattr(self, "_on_" + event["event"].replace("-", "_"), None)
@@ -60,7 +61,13 @@ class Observed:
 
     def facts(self) -> TrainingFacts:
         facts = self.training
-        facts.frozen, facts.retracing = list(self._frozen.values()), list(self._retracing.values())
+        facts.frozen = list(self._frozen.values())
+        # A few sizes are each traced once, and the steps since then needed no trace.
+        facts.retracing = [
+            fact(Retracing, {**each, "training": True, "calls": each["calls"] + max(self.steps - each["step"] - 1, 0)})
+            for each in self._retracing.values()
+            if self.ended is not None or each["traces"] > FEW_SIZES
+        ]
         facts.frozen += self.turns.stopped(self.steps, self.phase["first_step"]) if self.phase else ()
         for printed in self.printed.phases:
             # Where each epoch is one step, the loop that we take for the batches' is the epochs'.
@@ -176,6 +183,9 @@ class Observed:
     def _on_nothing_saved(self, _: Event) -> None:
         self.nothing_saved = True
 
+    def _on_session_graph(self, _: Event) -> None:
+        self.has_session_graph = True
+
     def _on_rescue(self, event: Event) -> None:
         self.rescue = event
 
@@ -204,7 +214,7 @@ class Observed:
         self._frozen.pop(event["network"], None)
 
     def _on_retracing(self, event: Event) -> None:
-        self._retracing[event["where"]] = fact(Retracing, {**event, "training": True})
+        self._retracing[event["where"]] = event
 
     def _on_psnr_call(self, event: Event) -> None:
         self.training.psnr_calls.append(fact(PsnrCall, event))

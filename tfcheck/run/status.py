@@ -12,7 +12,7 @@ from tfcheck.render.terminal import printable
 from tfcheck.training.rules import SYMPTOMS
 
 FIRST_LINE_SECONDS, LONGEST_PAUSE_SECONDS = 30, 600
-MAY_PASS = ("weights-frozen", "metric-plateau", "discriminator-collapse", "input-starved")
+MAY_PASS = ("weights-frozen", "metric-plateau", "discriminator-collapse", "input-starved", "retracing")
 SAVE_CURSOR, RESTORE_CURSOR = "\x1b7", "\x1b8"
 
 

@@ -67,6 +67,7 @@ FrozenReason = Literal[
     "no-gradients",
     "zero-gradients",
     "coasting",
+    "undone",
     "skipped",
     "not-trainable",
     "rebuilt",

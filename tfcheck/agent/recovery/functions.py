@@ -31,6 +31,7 @@ class Functions:
         self._session = session
         self._called: tuple[Any, ...] = ()  # the function of the step in hand, and its arguments
         self._routine = Routine(session)
+        self._traces: dict[str | None, tuple[int, int]] = {}  # how many, and the step of the first
 
     def install(self, hooks: Hooks) -> None:
         hooks.wrap(private.concrete.ConcreteFunction, "_call_flat", self._call_graph, self._routine.to_graph)
@@ -151,13 +152,17 @@ class Functions:
         if traits.trains:
             self._session.training_begins()
         if traits.trains and self._called and not attempt.failures:
-            step = attempt.step
-            step.traces += 1
-            if step.traces > 2:
-                name = getattr(self._called[0].python_function, "__name__", "the training step")
-                self._session.emit(
-                    "retracing", function=name, traces=step.traces, calls=step.runs + 1, where=step.where
-                )
+            self._count_trace(attempt.step)
+
+    def _count_trace(self, step: Step) -> None:
+        """By the calling line, since `compile` or `tf.function` within a loop makes a new function each time."""
+        total = self._session.steps.total
+        traces, first_step = self._traces.get(step.where, (0, total))
+        self._traces[step.where] = (traces + 1, first_step)
+        if traces >= 2:
+            name = getattr(self._called[0].python_function, "__name__", "the training step")
+            calls = max(step.runs, total - first_step, traces) + 1
+            self._session.emit("retracing", function=name, traces=traces + 1, calls=calls, step=total, where=step.where)
 
     def _draw(self, attempt: Attempt, function: Any, inputs: list[Any]) -> list[Any] | Exception | None:
         session, traits, swapped = self._session, traits_of(function.graph), None

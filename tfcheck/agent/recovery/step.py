@@ -23,7 +23,6 @@ class Step:
         self.runs = self.snapshot_run = self.largest = 0
         self.snapshot_seconds = self.seconds = 0.0
         self.changes_before_update = False
-        self.traces = 0
         self.graph: Traits | None = None  # of the script's own latest graph
         # In this era and up to this run it may go the short way, with this concrete function and these input shapes.
         self.era: object = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from statistics import fmean
 
 from tfcheck.findings import Finding, Severity
 from tfcheck.training.facts import EXCERPT_READINGS, EXCERPT_STEPS, Batch, PsnrCall, TrainingFacts
@@ -14,7 +15,7 @@ from tfcheck.training.series import Point
 LOW_DB = 21.0
 # A GAN trades PSNR for texture, and may end a little under bicubic.
 ADVERSARIAL_ALLOWANCE_DB = 3.0
-FLAT_DB = 0.3
+FLAT_DB, FAR_DB = 0.3, 10
 VALIDATIONS = 6
 # PSNR printed for single batches says little until this many steps have passed.
 BATCH_STEPS = 300
@@ -85,6 +86,9 @@ def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
     level = _flat_level(facts, points, per_batch=not is_validation(name))
     if level is None and facts.fills_excerpt(facts.series[name], points, EXCERPT_READINGS):
         level = _level_of_few(facts, points)
+    clues = dict(_clues(facts.batch)) if facts.batch else {}
+    if level is None and is_validation(name):
+        level = _hopeless_level(facts, points, has_cause=not clues.keys().isdisjoint((CROPS, CHANNELS)))
     if level is None:
         return
     adversarial = facts.adversarial or any(kind_of(each) is Kind.DISCRIMINATOR_LOSS for each in facts.series)
@@ -100,7 +104,6 @@ def metric_plateau(facts: TrainingFacts) -> Iterator[Finding]:
     if facts.bicubic_psnr is not None:
         beside = f"below the {facts.bicubic_psnr:.1f} dB of bicubic resizing"
     evidence = f"{shown(name)} went from {points[0].value:.2f} to {points[-1].value:.2f}"
-    clues = dict(_clues(facts.batch)) if facts.batch else {}
     causes = dict.fromkeys([*clues, RANGES, PAIRS, "the learning rate"])
     yield Finding(
         "metric-plateau",
@@ -126,6 +129,16 @@ def _clues(batch: Batch) -> Iterator[tuple[str, str]]:
     if 0 < 20 * peaks[0] < peaks[1]:
         lr, hr = (f"{low:.3g} to {high:.3g}" for low, high in (batch.lr, batch.hr))
         yield RANGES, f"LR pixels span {lr}, and HR pixels {hr}"
+
+
+def _hopeless_level(facts: TrainingFacts, points: list[Point], *, has_cause: bool) -> float | None:
+    """Readings that wander or sink, but do not rise, are enough beside wrong pairs or far below a measured baseline."""
+    third = len(points) // 3
+    if third < (VALIDATIONS // 3 if has_cause else VALIDATIONS):
+        return None
+    earlier, later = (fmean(point.value for point in part) for part in (points[-2 * third : -third], points[-third:]))
+    is_far = facts.bicubic_psnr is not None and later < facts.bicubic_psnr - FAR_DB and later > earlier - 1
+    return later if later - earlier < FLAT_DB and (has_cause or is_far) else None
 
 
 def _level_of_few(facts: TrainingFacts, points: list[Point]) -> float | None:

@@ -49,7 +49,7 @@ def retracing(facts: TrainingFacts) -> Iterator[Finding]:
         else "A function is traced again for each new input, which matters only if the training step calls it",
         evidence + (f"\n{worst.cause}" if worst.cause else ""),
         "Pass tensors, not Python numbers (tf.constant(step)). Give tf.function an input_signature with None for the "
-        "sides that vary, and create the function once, outside the loop.",
+        "sides that vary, and create the function or call compile() once, outside the loop.",
         where=worst.where,
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from tfcheck.agent.roles import is_discriminator
@@ -28,7 +29,11 @@ REASONS: dict[FrozenReason | None, tuple[str, str]] = {
         "between them, and ask for the gradients of that same network's weights.",
     ),
     "zero-gradients": ("its gradients are zero, or too small to move it", ZERO_GRADIENTS),
-    "coasting": ("its gradients are zero, and only momentum moves it", ZERO_GRADIENTS),
+    "coasting": ("its gradients are zero, and only momentum or weight decay moves it", ZERO_GRADIENTS),
+    "undone": (
+        "it has gradients, but its updates leave no trace",
+        "Look for a restore, load_weights or set_weights in the loop. If there is none, raise the learning rate.",
+    ),
     "skipped": (
         "loss scaling skips every update, since its gradients are never finite",
         "Add an epsilon inside sqrt, pow and log, whose gradient at 0 is infinite, and compute the loss in float32.",
@@ -64,11 +69,10 @@ ABRUPT = 0.003
 
 
 def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
-    for frozen in facts.frozen:
-        # A discriminator that has won has nothing left to learn, and its collapse is the finding.
-        is_spent = frozen.reason in ("zero-gradients", "coasting") and is_discriminator(frozen.network or "")
-        if not (is_spent and discriminator_has_won(facts)):
-            yield _measured(frozen)
+    measured = [_measured(each) for each in facts.frozen if not _has_won(facts, each)]
+    if measured:
+        first, *others = measured
+        yield replace(first, evidence="\n".join([first.evidence, *(each.message for each in others)]))
     if facts.frozen:
         return
     losses = [name for name in facts.series if kind_of(name) is Kind.LOSS and not is_validation(name)]
@@ -85,6 +89,12 @@ def weights_frozen(facts: TrainingFacts) -> Iterator[Finding]:
         name = names[0]
         evidence = f"{name} is {facts.series[name].recent[-1].value:.10g} in each of its last {stuck[name]} readings"
         yield Finding("weights-frozen", Severity.WARNING, "The weights seem not to change", evidence, REASONS[None][1])
+
+
+def _has_won(facts: TrainingFacts, frozen: FrozenWeights) -> bool:
+    """A discriminator that has won has nothing left to learn, and its collapse is the finding."""
+    is_spent = frozen.reason in ("zero-gradients", "coasting") and is_discriminator(frozen.network or "")
+    return is_spent and discriminator_has_won(facts)
 
 
 def _measured(frozen: FrozenWeights) -> Finding:
