@@ -9,6 +9,7 @@ import pytest
 from tests.agent.harness import Halted, agent, run_source
 from tfcheck.render.json import render_json
 from tfcheck.run.judge import Judge
+from tfcheck.run.observed import Observed
 
 pytestmark = pytest.mark.tensorflow
 
@@ -318,8 +319,8 @@ FAULTY = {
         for number in range(60):
             step()
             if number % 20 == 19:
-                g.save("g.keras")
-                g = tf.keras.models.load_model("g.keras")
+                g.save("g.h5")
+                g = tf.keras.models.load_model("g.h5")
                 gc.collect()
         """,
         "weights-frozen",
@@ -619,6 +620,19 @@ def test_the_weights_of_a_tf1_session_are_listed_as_not_checked(tmp_path):
     for event in session.events:
         judge.run.add(event)
     assert [each.check for each in judge.report().not_checked] == ["weights"]
+
+
+def test_a_moving_average_that_has_not_started_is_judged_only_at_the_end(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = "g_ema = build()\nfor step in range(3): learn(g, optimizer); g_ema.save_weights('ema.weights.h5')"
+    with agent() as session:
+        run_source(PRELUDE + source, tmp_path / "train.py", session)
+    run = Observed()
+    for event in session.events:
+        run.add(event)
+    assert run.facts().frozen == []
+    run.add({"event": "ended"})
+    assert [each.network for each in run.facts().frozen] == ["the saved g_ema"]
 
 
 def test_the_length_of_an_epoch_may_be_a_numpy_number(tmp_path, monkeypatch):

@@ -1,4 +1,4 @@
-"""Telling a discriminator from a generator, by what the script calls them."""
+"""What a network is for, going by what the script calls it."""
 
 from __future__ import annotations
 
@@ -19,3 +19,7 @@ def is_discriminator(network: str) -> bool:
 
 def is_generator(network: str) -> bool:
     return bool(re.search(words(GENERATOR), network.lower()))
+
+
+def is_average(network: str) -> bool:
+    return bool(re.search(words("ema|swa|avg|averaged?|shadow"), network.lower()))

@@ -11,6 +11,8 @@ from tfcheck.agent.hooks import Args, Hooks, Kwargs
 from tfcheck.agent.internals import byte_count, is_variable, read, tracing
 from tfcheck.agent.networks import Framework
 from tfcheck.agent.non_finite import is_finite
+from tfcheck.agent.roles import is_average
+from tfcheck.agent.trained import weight_shapes
 
 if TYPE_CHECKING:
     from tfcheck.agent.session import Session
@@ -23,25 +25,25 @@ class Saves:
         self._session = session
         self.last_step: int | None = None  # of the latest save that surely held weights
         self.paths: dict[str, None] = {}
-        self._saving = False
+        self.is_saving = False
         self._copies: dict[Any, tuple[int, int, str]] = {}  # by saving line and shapes: a checksum, and its first save
 
     def watch(self, hooks: Hooks, owner: Any, name: str, framework: Framework | None = None, sure: bool = True) -> None:
         """With a `framework`, the first argument is the network. What is not `sure` may hold any arrays."""
 
         def around(original: Any, args: Args, kwargs: Kwargs) -> Any:
-            if self._saving or not self._session.frameworks_ready or tracing():
+            if self.is_saving or not self._session.frameworks_ready or tracing():
                 return original(*args, **kwargs)
             given = [*args, *(kwargs.get(keyword) for keyword in PATH_KEYWORDS)]
             path = next((os.fspath(each) for each in given if isinstance(each, (str, os.PathLike))), "")
             network = args[0] if framework and args else None
             folder = getattr(args[0], "_directory", "") if args else ""  # a checkpoint manager's
             self._refuse_non_finite(path or str(folder), network, framework, sure)
-            self._saving = True
+            self.is_saving = True
             try:
                 result = original(*args, **kwargs)
             finally:
-                self._saving = False
+                self.is_saving = False
             # A checkpoint manager is given no path, and returns the one that it chose.
             path = path or (result if isinstance(result, str) else "")
             self._session.guard("saves", self._saved, path, network, framework, sure)
@@ -86,7 +88,7 @@ class Saves:
 
     def _check_it_is_trained(self, path: str, network: Any, weights: list[Any]) -> None:
         """A model that was rebuilt or reloaded is saved again and again, while the step trains the old one."""
-        session, ids, shapes = self._session, set(map(id, weights)), tuple(tuple(each.shape) for each in weights)
+        session, ids, shapes = self._session, set(map(id, weights)), weight_shapes(weights)
         groups = list(session.trained.held)
         trained = {id(each) for group in groups for each in group.variables}
         checksum = zlib.crc32(b"".join(read(each).tobytes() for each in sorted(weights, key=byte_count)[:8]))
@@ -99,7 +101,7 @@ class Saves:
             evidence = f"{before[2]} at step {before[1]} and {path} at step {step} got the same weights"
             evidence += ", while an optimizer updated another network of the same shape"
             fields = {"step": before[1], "reason": "rebuilt", "evidence": evidence, "where": key[0]}
-            session.emit("frozen", network=f"the saved {name}", **fields)
+            session.emit("frozen", network=f"the saved {name}", may_start_late=is_average(name), **fields)
 
 
 def _is_sound(weights: list[Any]) -> bool:

@@ -33,7 +33,7 @@ class Group:
         self.applied = 0
         self.untrained: list[str] = []  # the networks that no optimizer had, when this one got a second
         weights = framework.weights(network) if framework else []
-        self.shapes = tuple(tuple(each.shape) for each in weights)  # a graph can outlive the network that it trains
+        self.shapes = weight_shapes(weights)  # a graph can outlive the network that it trains
         # A forward pass alone can spoil BatchNorm's averages. A discriminator's are as a rule never used.
         used = [] if is_discriminator(self.name) else weights
         self._statistics = [weakref.ref(each) for each in used if "moving_" in each.name]
@@ -134,6 +134,10 @@ class Trained:
             if own:
                 groups.append(Group(optimizer, network, framework, own))
         return groups + ([Group(optimizer, None, None, list(left.values()))] if left else [])
+
+
+def weight_shapes(weights: Sequence[Any]) -> tuple[tuple[int, ...], ...]:
+    return tuple(tuple(each.shape) for each in weights)
 
 
 def _living(references: list[weakref.ref[Any]]) -> list[Any]:

@@ -51,7 +51,7 @@ class Observed:
         self._thinning = Thinning()
         self._waiting: dict[int, Waiting] = {}  # by phase
         self._replaying: Event | None = None
-        self._frozen: dict[str, FrozenWeights] = {}
+        self._frozen: dict[str, Event] = {}
         self._retracing: dict[str | None, Event] = {}
 
     def add(self, event: Event) -> None:
@@ -61,7 +61,8 @@ class Observed:
 
     def facts(self) -> TrainingFacts:
         facts = self.training
-        facts.frozen = list(self._frozen.values())
+        sure = [each for each in self._frozen.values() if self.ended is not None or not each.get("may_start_late")]
+        facts.frozen = [fact(FrozenWeights, each) for each in sure]
         # A few sizes are each traced once, and the steps since then needed no trace.
         facts.retracing = [
             fact(Retracing, {**each, "training": True, "calls": each["calls"] + max(self.steps - each["step"] - 1, 0)})
@@ -208,7 +209,7 @@ class Observed:
         self.training.non_finite = self.training.non_finite or fact(NonFinite, event)
 
     def _on_frozen(self, event: Event) -> None:
-        self._frozen.setdefault(event["network"], fact(FrozenWeights, event))
+        self._frozen.setdefault(event["network"], event)
 
     def _on_thawed(self, event: Event) -> None:
         self._frozen.pop(event["network"], None)

@@ -186,7 +186,8 @@ def _watch_variables(session: Session) -> None:
     """A script that builds new networks must get back the memory of the old ones, which we hold for a rescue."""
 
     def around(original: Any, args: Args, kwargs: Kwargs) -> None:
-        if session.trained.held and kwargs.get("trainable") is not False and session.current_attempt() is None:
+        is_weight = kwargs.get("trainable") is not False and not session.saves.is_saving  # a save may make copies
+        if session.trained.held and is_weight and session.current_attempt() is None:
             session.guard("rescue", session.before_rebuilding)
         original(*args, **kwargs)
 
