@@ -1,6 +1,7 @@
 """Trains by turns with the agent's hooks and without, so that both meet the same noise.
 
-Arguments: the shape of step, the network and the side of the images. Unless under `tfcheck run`, it uses `watch()`.
+Arguments: the shape of step, the network, the side of the images and the number of turns that are counted.
+Unless under `tfcheck run`, it uses `watch()`.
 """
 
 from __future__ import annotations
@@ -24,9 +25,10 @@ from tfcheck.agent.channel import Outbox
 from tfcheck.agent.hooks import Hooks
 
 # The first step of a turn follows the switch, and the last holds it. Neither is counted.
-TURN_STEPS, TURNS, WARM_UP_TURNS = 7, 160, 20
+TURN_STEPS, WARM_UP_TURNS = 7, 10
+TURNS = WARM_UP_TURNS + int(sys.argv[4])
 STEPS = 2 * TURNS * TURN_STEPS
-LAST_STEPS = 1000  # all watched, to measure what is done beside the script
+LAST_STEPS = 7 * TURNS  # all watched, to measure what is done beside the script
 
 
 class Clock:

@@ -125,6 +125,13 @@ HEALTHY = {
             traced(g, optimizer)
     """,
     "a few sizes, each traced once": "for step in range(60): traced(g, optimizer, 1.0 + step % 6)",
+    "a critic that starts late, and whose last bias never has a gradient": """
+        adam = tf.keras.optimizers.Adam()
+        for step in range(150):
+            with tf.GradientTape() as tape:
+                loss = float(step > 30) * tf.reduce_mean(d(x) - d(x + 1))
+            adam.apply_gradients(zip(tape.gradient(loss, d.trainable_weights), d.trainable_weights))
+    """,
     "a long warm-up": """
         for step in range(100):
             optimizer.learning_rate = 1e-9 * step

@@ -89,6 +89,8 @@ class Movement:
 
     def _freeze(self, group: Group, evidence: str, reason: str | None = None) -> None:
         self._frozen, rate = True, learning_rate(group)
+        # The smallest weight may never move. The first will, if the network learns again.
+        self.sentinel, self._last = 0, read(group.variables[0])
         evidence += f", up to step {self._steps.total}" + (f"; its learning rate is {rate:.3g}" if rate else "")
         after, by = self.moved or self.taken_over or (0, None)
         self._emit(

@@ -65,7 +65,8 @@ class Coasting:
             self.is_sure = True
         elif before:
             self.since = step_then
-        followed = range(len(variables)) if self.since is not None and not self.is_sure else [self._index]
+        # The one may never have a gradient, as a critic's last bias has not. The first has one whenever any does.
+        followed = [self._index] if self.since is None else [self._index, 0] if self.is_sure else range(len(variables))
         now = {index: now.get(index) or _first_moment(optimizer, variables[index]) for index in followed}
         self._then = (step, group.applied, now)
 
