@@ -2,12 +2,15 @@
 
 import os
 import random
+import subprocess
+import sys
 import textwrap
 
 import numpy as np
 import pytest
 
 from tests.agent.harness import Failure, agent, run_source
+from tests.support import ROOT, needs
 
 pytestmark = pytest.mark.tensorflow
 
@@ -179,3 +182,13 @@ def test_a_failed_step_ends_as_if_it_had_not_failed(seed, tmp_path):
             assert "tf.function" in source, (point, recovery)
             assert recovery["step"] == 2, (point, recovery)
             assert all("random" in reason for reason in recovery["reasons"])
+
+
+@needs("tensorflow")
+def test_a_graph_is_recovered_with_onednn_too(tmp_path):
+    """It rewrites graphs, and is on by default only on some processors."""
+    test = f"{__file__}::test_a_failed_step_ends_as_if_it_had_not_failed[3]"
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}", test]
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1", "TFCHECK_SEEDS": "4"}
+    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-2000:]

@@ -153,6 +153,8 @@ class LeanTapes(Listener):
         self._in_backward.add(recording)
         if passes_through:
             results = [gradients[0]] * 2
+        elif op.type == "BiasAdd" and tracing() and gradients[0].shape.ndims == 4:
+            results = [gradients[0], _bias_gradient(gradients[0], op.attributes)]
         else:
             gate = functools.partial(self._after, list(gradients))
             inputs, outputs = recording.lazily(op.inputs, gate), recording.lazily(op.outputs, gate)
@@ -196,6 +198,14 @@ class LeanTapes(Listener):
             for recording in self._in_backward:
                 recording.drop_recomputed()
             self._wanted, self._in_backward = outer
+
+
+def _bias_gradient(gradient: Any, attributes: Sequence[Any]) -> Any:
+    """From a reshaped input. oneDNN would merge it with the filter's gradient, which waits for it, and make a cycle."""
+    layout = tf.compat.as_str(attributes[attributes.index("data_format") + 1])
+    return tf.raw_ops.BiasAddGrad(
+        out_backprop=tf.expand_dims(gradient, -1 if layout == "NCHW" else 0), data_format=layout
+    )
 
 
 def _first_only(others: int, gradient: Any) -> list[Any]:
