@@ -86,9 +86,9 @@ with tf.GradientTape(persistent=True) as tape:
     count.assign_add(1.0)
     x = x + {noise}
     fake = g(x, training=True)
-    g_loss = tf.reduce_mean((fake - x) ** 2) + sum(g.losses)
+    g_loss = tf.reduce_mean((fake - x) ** 2) + sum([tf.cast(each, "float32") for each in g.losses])
     on_real, on_fake = d(x, training=True), d(fake, training=True)
-    d_loss = {d_loss} + sum(d.losses)
+    d_loss = {d_loss} + sum([tf.cast(each, "float32") for each in d.losses])
     g_loss += 0.1 * tf.reduce_mean(on_fake**2)
     mean.update_state(g_loss)
     history.append(len(history))
