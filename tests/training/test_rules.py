@@ -118,6 +118,9 @@ HEALTHY = {
     "far below bicubic, and rising": run(
         50, TrainingFacts(bicubic_psnr=30), val_psnr=[12 + at / 5 for at in range(20)]
     ),
+    "the same, read from the steps": TrainingFacts(
+        step_losses=run(50, d_loss=[1.386, 1.389, 1.387] * 20).series, adversarial=True
+    ),
     "a hard data set": run(50, TrainingFacts(bicubic_psnr=17), val_psnr=noisy(19, 30)),
     "the latest PSNR repeated on each line": run(10, loss=noisy(0.2, 40), psnr=[25.1234] * 20 + [26.4321] * 20),
     "a slow first batch": run(data_time=[9] + [0.004] * 20, batch_time=[10] + [0.2] * 20),

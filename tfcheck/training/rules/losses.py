@@ -84,7 +84,7 @@ def discriminator_has_won(facts: TrainingFacts) -> bool:
 
 
 def discriminator_collapse(facts: TrainingFacts) -> Iterator[Finding]:
-    yield from list(_collapse(facts)) or _collapse(TrainingFacts(facts.step_losses))
+    yield from list(_collapse(facts)) or _collapse(TrainingFacts(facts.step_losses, adversarial=facts.adversarial))
 
 
 def _collapse(facts: TrainingFacts) -> Iterator[Finding]:
