@@ -11,6 +11,7 @@ import pytest
 
 from tests.agent.harness import Failure, agent, run_source
 from tests.support import ROOT, needs
+from tfcheck.agent.recovery.lean import _bias_gradient
 
 pytestmark = pytest.mark.tensorflow
 
@@ -192,3 +193,10 @@ def test_a_graph_is_recovered_with_onednn_too(tmp_path):
     environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1", "TFCHECK_SEEDS": "4"}
     result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-2000:]
+
+
+@pytest.mark.parametrize(("layout", "axes"), [("NHWC", (0, 1, 2)), ("NCHW", (0, 2, 3))])
+def test_a_bias_gradient_is_the_sum_over_all_but_the_channels(layout, axes):
+    tf, gradient = pytest.importorskip("tensorflow"), np.arange(120, dtype="float32").reshape(2, 3, 4, 5)
+    attributes = ("T", tf.float32, "data_format", layout.encode())
+    assert np.array_equal(_bias_gradient(tf.constant(gradient), attributes), gradient.sum(axes))
