@@ -28,7 +28,7 @@ from tfcheck.agent.hooks import Hooks
 TURN_STEPS, WARM_UP_TURNS = 7, 10
 TURNS = WARM_UP_TURNS + int(sys.argv[4])
 STEPS = 2 * TURNS * TURN_STEPS
-LAST_STEPS = 7 * TURNS  # all watched, to measure what is done beside the script
+LAST_STEPS = TURN_STEPS * TURNS  # all watched, to measure what is done beside the script
 
 
 class Clock:

@@ -126,9 +126,13 @@ class Health:
             self._emit("non-finite", **self._describe_non_finite())
 
     def _just_before(self, after: int, by: int) -> str | None:
-        saves = [f"the save to {path}" for at, path in self._saves if at == by]
-        phases = [phase for phase in self._steps.phases if phase.first_step and after <= phase.first_step <= by]
-        return next(reversed([*(f"the loop at {phase.where} began" for phase in phases if phase.where), *saves]), None)
+        for at, path in reversed(self._saves):
+            if at == by:
+                return f"the save to {path}"
+        for phase in reversed(self._steps.phases):
+            if phase.where and phase.first_step and after <= phase.first_step <= by:
+                return f"the loop at {phase.where} began"
+        return None
 
     def _describe_non_finite(self) -> dict[str, Any]:
         watches = self._watches

@@ -22,8 +22,9 @@ def compare(low: Any, high: Any, scale: int) -> dict[str, Any]:
     count, height, width, _ = low.shape
     with np.errstate(all="ignore"):
         shrunk = high.reshape(count, height, scale, width, scale, -1).mean((2, 4), dtype="float32")
-        is_clear = shrunk.mean(3).std((1, 2)) > LEAST_CONTRAST * (float(high.max()) - float(high.min()))
-        alike = _correlations(low.mean(3), shrunk.mean(3))[is_clear] >= LEAST_CORRELATION
+        grey = shrunk.mean(3)
+        is_clear = grey.std((1, 2)) > LEAST_CONTRAST * (float(high.max()) - float(high.min()))
+        alike = _correlations(low.mean(3), grey)[is_clear] >= LEAST_CORRELATION
         # Red less blue changes its sign.
         colours = _correlations(low[..., 0] - low[..., -1], shrunk[..., 0] - shrunk[..., -1])
         is_swapped = bool(np.mean(colours < -LEAST_CORRELATION) > 0.5)

@@ -95,9 +95,9 @@ class Watch:
 
     def _judge_events(self, events: list[dict[str, Any]]) -> None:
         self._record.add(events)
-        for event in events:
-            self._judge.run.add(event)
         run = self._judge.run
+        for event in events:
+            run.add(event)
         self._host.sample(run.steps, run.training_began)
         if self._record.is_due(events) and not run.ended:
             self._judge.look_at(self._host)

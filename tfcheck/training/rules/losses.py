@@ -40,9 +40,8 @@ def nan_loss(facts: TrainingFacts) -> Iterator[Finding]:
     if seen:
         if seen.step is not None and (step is None or seen.step <= step):
             step, place, preposition = seen.step, None, "at" if seen.is_exact else "by"
-        subject = f"The {'BatchNorm ' * (seen.what == 'statistics')}{seen.what}" + (
-            f" of {seen.network}" if seen.network else ""
-        )
+        what = "BatchNorm statistics" if seen.what == "statistics" else seen.what
+        subject = f"The {what}" + (f" of {seen.network}" if seen.network else "")
         evidence.append(seen.evidence or f"{subject} hold NaN or infinity")
         if seen.save_prevented:
             evidence.append(f"Stopped before they were saved to {seen.save_prevented}")

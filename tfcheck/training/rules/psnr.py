@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from statistics import fmean
 
 from tfcheck.findings import Finding, Severity
 from tfcheck.training.facts import EXCERPT_READINGS, EXCERPT_STEPS, Batch, PsnrCall, TrainingFacts
@@ -136,7 +135,7 @@ def _hopeless_level(facts: TrainingFacts, points: list[Point], *, has_cause: boo
     third = len(points) // 3
     if third < (VALIDATIONS // 3 if has_cause else VALIDATIONS):
         return None
-    earlier, later = (fmean(point.value for point in part) for part in (points[-2 * third : -third], points[-third:]))
+    _, earlier, later = _means_of_thirds(points)
     is_far = facts.bicubic_psnr is not None and later < facts.bicubic_psnr - FAR_DB and later > earlier - 1
     return later if later - earlier < FLAT_DB and (has_cause or is_far) else None
 
@@ -158,7 +157,7 @@ def _flat_level(facts: TrainingFacts, points: list[Point], *, per_batch: bool) -
         return None
     third = len(points) // 3
     values = [point.value for point in points[-2 * third :]]
-    earlier, later = sum(values[:third]) / third, sum(values[third:]) / third
+    first, earlier, later = _means_of_thirds(points)
     rises = [after - before for before, after in zip(values, values[1:])]
     error = sum(map(abs, rises)) / len(rises) / math.sqrt(third)
     # A young run that gains a little at every validation is slow, not stuck.
@@ -167,6 +166,11 @@ def _flat_level(facts: TrainingFacts, points: list[Point], *, per_batch: bool) -
     if abs(later - earlier) < FLAT_DB and error < 2 * FLAT_DB:
         return later
     # Readings that jump about are flat too if, over a long run, they end no higher than they began.
-    first = sum(point.value for point in points[:third]) / third
     is_long = len(points) >= 2 * VALIDATIONS and span >= LONG_RUN_STEPS
     return later if is_long and -2 * error < later - first < FLAT_DB and later - earlier < error else None
+
+
+def _means_of_thirds(points: list[Point]) -> list[float]:
+    third = len(points) // 3
+    parts = (points[:third], points[-2 * third : -third], points[-third:])
+    return [sum(point.value for point in part) / third for part in parts]

@@ -101,14 +101,12 @@ def _pipeline_fix(wait: InputWait) -> str:
         )
         if not made
     ]
-    generator = " from_generator runs in one thread, so leave the work to the map." * (wait.pipeline == "generator")
-    return (
-        f"In tf.data, {' and '.join(changes)}.{generator}"
-        if changes
-        else "Move the slow stage before cache(), or give the job more cores."
-        if wait.cached
-        else "Keep the images on a local disk, or cache() them."
-    )
+    if changes:
+        generator = " from_generator runs in one thread, so leave the work to the map." * (wait.pipeline == "generator")
+        return f"In tf.data, {' and '.join(changes)}.{generator}"
+    if wait.cached:
+        return "Move the slow stage before cache(), or give the job more cores."
+    return "Keep the images on a local disk, or cache() them."
 
 
 def _printed_wait(facts: TrainingFacts) -> InputWait | None:
